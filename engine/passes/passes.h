@@ -9,7 +9,10 @@ enum pass {
     PASS_LAYOUT = 1 << 2,   /* sinks transposes until they cancel */
     PASS_QUANTIZE = 1 << 3, /* makes integer nodes of Dequantize, operator, Quantize */
     PASS_FUSE = 1 << 4,     /* moves padding, scales, bias, residual and activation into Conv */
-    PASS_ALL = (1 << 5) - 1,
+    PASS_CHAIN = 1 << 5,    /* joins layers that the CPU runs strip by strip, within its cache */
+    PASS_ALL = (1 << 6) - 1,
+    /* These come last, and make operators that only the CPU runs. Other back ends skip them. */
+    PASS_CPU_ONLY = PASS_CHAIN,
 };
 
 /* Every sweep also removes dead code. On failure, see graph->error. */
