@@ -23,6 +23,7 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/log.c %D%/log.h \
 	%D%/loop.c %D%/loop.h \
 	%D%/merge.c %D%/merge.h \
+	%D%/model_settings.c %D%/model_settings.h \
 	%D%/pace.h \
 	%D%/profile.c %D%/profile.h \
 	%D%/rehearsal.c %D%/rehearsal.h \

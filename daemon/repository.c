@@ -22,6 +22,7 @@ struct repository {
     struct task_threads *loader;
     atomic_bool is_started, is_closed;
 
+    struct list parties;
     struct text_list first_loads;
     struct task start;
     void (*started)(void *context, bool can_serve);
@@ -31,6 +32,7 @@ struct repository {
     struct region memory;
     struct text_list names;
     struct name_map entries;
+    struct reload_status reloads;
 };
 
 static bool check_open(const struct repository *repository, struct error *err)
@@ -108,6 +110,7 @@ static struct version *build_version(struct repository *repository, const char *
         error_prefix(err, "model '%s' failed to load", name);
         return NULL;
     }
+    model_settings_init(&version->settings, settings);
     service_adopt(repository->service, version);
     log_line("model '%s' version %" PRId64 " loaded from %s in %" PRIu64 " ms", name, file.version,
              file.path, (clock_now_ns() - start_ns) / NS_PER_MS);
@@ -151,6 +154,51 @@ void repository_change(struct repository *repository, struct change *change)
         return;
     }
     change->done(change);
+}
+
+static void run_reload(struct task *task)
+{
+    struct reload *reload = CONTAINER_OF(task, struct reload, task);
+    struct repository *repository = reload->repository;
+    bool ok = check_open(repository, &reload->error);
+    size_t prepared = 0;
+    LIST_FOR_EACH (party, struct reload_party, link, &repository->parties) {
+        ok = ok && party->prepare(party, repository->settings, &reload->error);
+        prepared += ok;
+    }
+    LIST_FOR_EACH (party, struct reload_party, link, &repository->parties) {
+        if (prepared-- == 0)
+            break;
+        party->conclude(party, ok);
+    }
+    if (ok)
+        reload->error.code = ERROR_NONE;
+    else
+        log_line("reload failed, so nothing has changed: %s", reload->error.message);
+    pthread_mutex_lock(&repository->lock);
+    repository->reloads.error = reload->error;
+    repository->reloads.succeeded += ok;
+    repository->reloads.failed += !ok;
+    pthread_mutex_unlock(&repository->lock);
+    reload->done(reload);
+}
+
+void repository_reload(struct repository *repository, struct reload *reload)
+{
+    reload->repository = repository;
+    task_threads_post(repository->loader, &reload->task, run_reload);
+}
+
+void repository_add_party(struct repository *repository, struct reload_party *party)
+{
+    list_append(&repository->parties, &party->link);
+}
+
+void repository_reload_status(struct repository *repository, struct reload_status *out)
+{
+    pthread_mutex_lock(&repository->lock);
+    *out = repository->reloads;
+    pthread_mutex_unlock(&repository->lock);
 }
 
 /* Start-up. */
@@ -220,6 +268,7 @@ struct repository *repository_new(const struct settings *settings, struct servic
     }
     repository->settings = settings;
     repository->service = service;
+    list_init(&repository->parties);
     pthread_mutex_init(&repository->lock, NULL);
     if (choose_first_loads(repository, err))
         repository->loader = task_threads_new(1, "inferd-load", err);

@@ -52,3 +52,36 @@ struct change {
     struct task task;
 };
 void repository_change(struct repository *repository, struct change *change);
+
+/* A reload reads the command line and the config file again, and then looks at the models on disk.
+ * It is all or nothing. */
+struct reload {
+    void (*done)(struct reload *reload); /* called once, on any thread, when the loads have ended */
+    struct error error;                  /* ERROR_NONE if all went well; it has been logged */
+
+    /* The repository's own. */
+    struct repository *repository;
+    struct task task;
+};
+/* Not again with the same `reload` before its `done`. */
+void repository_reload(struct repository *repository, struct reload *reload);
+
+/* Someone else with a part in reloads. Both calls come on the repository's thread. */
+struct reload_party {
+    /* Reads what it will need, and changes nothing yet. False fails the whole reload. `next` is
+     * borrowed until `conclude`. Of its members, heed those whose flag is marked `reloads`. */
+    bool (*prepare)(struct reload_party *party, const struct settings *next, struct error *err);
+    /* Follows every `prepare` that succeeded: put that to use, or drop it. */
+    void (*conclude)(struct reload_party *party, bool is_accepted);
+    struct list link;
+};
+/* Call it before repository_start. The party must last until repository_close has been called and
+ * every reload is done. */
+void repository_add_party(struct repository *repository, struct reload_party *party);
+
+struct reload_status {
+    uint64_t succeeded, failed;
+    struct error error;               /* of the last reload; ERROR_NONE if it succeeded */
+    char needs_restart[REASON_BYTES]; /* settings that differ from those in force: "threads, ..." */
+};
+void repository_reload_status(struct repository *repository, struct reload_status *out);

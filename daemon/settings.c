@@ -19,6 +19,7 @@ struct setting {
     const char *initial;
     const char *help;
     int lowest, highest;
+    bool reloads;        /* a reload puts a new value in force; others need a restart */
     const char *heading; /* starts a section of the help */
 };
 

@@ -30,6 +30,7 @@ struct version *version_new(const char *name, int64_t number, struct model *mode
     snprintf(version->number_text, sizeof version->number_text, "%" PRId64, number);
     version->model = model;
     version->info = info;
+    model_settings_init(&version->settings, NULL);
     version->references = 1;
     version->disposer = disposer;
     pthread_mutex_init(&version->stats_lock, NULL);
@@ -54,6 +55,7 @@ static void dispose(struct task *task)
     name_map_clear(&version->inputs);
     name_map_clear(&version->outputs);
     model_free(version->model);
+    model_settings_clear(&version->settings);
     pthread_mutex_destroy(&version->stats_lock);
     mem_free(version->name);
     mem_free(version);

@@ -3,6 +3,7 @@
 #pragma once
 #include "base/name_map.h"
 #include "daemon/brevity.h"
+#include "daemon/model_settings.h"
 #include "daemon/scheduler.h"
 #include "daemon/stats.h"
 #include "daemon/task.h"
@@ -16,6 +17,7 @@ struct version {
     char number_text[24];
     struct model *model;
     const struct model_info *info;
+    struct model_settings settings;  /* complete before service_adopt, and constant from then on */
     struct name_map inputs, outputs; /* names and aliases, to `const struct port` */
 
     pthread_mutex_t stats_lock;
