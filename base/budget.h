@@ -5,8 +5,8 @@
 #include "base/error.h"
 
 struct budget {
-    size_t limit_bytes;
-    const char *setting; /* what a refusal tells the user to raise */
+    atomic_size_t limit_bytes; /* may change, even to less than is in use */
+    const char *setting;       /* what a refusal tells the user to raise */
     atomic_size_t used_bytes;
 };
 

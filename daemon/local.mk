@@ -1,9 +1,12 @@
 noinst_LIBRARIES += %D%/libdaemon.a
 %C%_libdaemon_a_SOURCES = \
+	%D%/admission.c \
+	%D%/adoption.c \
 	%D%/batch.c %D%/batch.h \
 	%D%/brevity.c %D%/brevity.h \
 	%D%/catalog.c %D%/catalog.h \
 	%D%/cost.c %D%/cost.h \
+	%D%/dispatch.h \
 	%D%/door.h \
 	%D%/host.c %D%/host.h \
 	%D%/http/control.c %D%/http/control.h \
@@ -24,12 +27,14 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/loop.c %D%/loop.h \
 	%D%/merge.c %D%/merge.h \
 	%D%/model_settings.c %D%/model_settings.h \
+	%D%/outcome.c \
 	%D%/pace.h \
 	%D%/profile.c %D%/profile.h \
 	%D%/rehearsal.c %D%/rehearsal.h \
 	%D%/report.c %D%/report.h \
 	%D%/repository.c %D%/repository.h \
 	%D%/request.c %D%/request.h \
+	%D%/runner.c \
 	%D%/sample.c %D%/sample.h \
 	%D%/scheduler.c %D%/scheduler.h \
 	%D%/serve.c %D%/serve.h \
@@ -50,7 +55,8 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/stream.c %D%/stream.h \
 	%D%/task.c %D%/task.h \
 	%D%/text_list.c %D%/text_list.h \
-	%D%/version.c %D%/version.h
+	%D%/version.c %D%/version.h \
+	%D%/watcher.c
 
 daemon_libs = %D%/libdaemon.a $(protocol_libs) $(engine_libs) $(base_libs) $(UV_LIBS) $(MHD_LIBS)
 

@@ -111,7 +111,11 @@ static struct version *build_version(struct repository *repository, const char *
         return NULL;
     }
     model_settings_init(&version->settings, settings);
-    service_adopt(repository->service, version);
+    if (!service_adopt(repository->service, version, err)) {
+        error_prefix(err, "model '%s' failed to load", name);
+        version_free(version);
+        return NULL;
+    }
     log_line("model '%s' version %" PRId64 " loaded from %s in %" PRIu64 " ms", name, file.version,
              file.path, (clock_now_ns() - start_ns) / NS_PER_MS);
     return version;

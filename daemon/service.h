@@ -17,9 +17,14 @@ struct budget *service_budget(struct service *service);
 /* Threads for work that is too long for an event loop, and that must not wait behind a model. */
 struct task_threads *service_codecs(struct service *service);
 
-/* Warms a new version and waits for that; then finds out, meanwhile serving it, whether its
- * requests may merge. */
-void service_adopt(struct service *service, struct version *version);
+/* Takes over --max-execution-time and --max-request-memory, for the runs and requests that are yet
+ * to begin. Keeps no pointer. The limits of a queue are among its version's settings. */
+void service_apply_limits(struct service *service, const struct settings *settings);
+
+/* Puts a new version on its devices, warms it and waits for that; then finds out, meanwhile serving
+ * it, whether its requests may merge. A version that fails must not be served. ERROR_UNAVAILABLE
+ * means that a GPU's memory budget has no room for it now, so unloading another may help. */
+bool service_adopt(struct service *service, struct version *version, struct error *err);
 
 /* Admits a request before its tensors have arrived, or says why not. A full queue has room for one
  * that will replace another of its feed. */
@@ -36,10 +41,37 @@ bool service_can_cut_rows(struct service *service, const struct version *version
 struct version_status {
     struct stats stats;
     size_t waiting_requests, running_requests;
+    size_t device_bytes; /* on all GPUs together */
     bool merges;
     char unmerged_reason[REASON_BYTES];
 };
 void service_status(struct service *service, struct version *version, struct version_status *out);
+
+enum { MAX_GPUS = 16 };
+
+struct devices_status {
+    size_t count;
+    struct device_status {
+        char id[16];    /* "cpu", which comes first, or "cuda:N" */
+        char name[256]; /* the GPU's product name, or the CPU's kernel family */
+        size_t workers, busy_workers;
+        uint64_t busy_ns;               /* summed over its workers */
+        size_t used_bytes, limit_bytes; /* of its budget, which for the CPU is the requests' */
+        size_t total_bytes;             /* what a GPU has; 0 for the CPU */
+    } devices[1 + MAX_GPUS];
+    char fallback_reason[REASON_BYTES]; /* why --device auto uses no GPU; else empty */
+};
+void service_devices(struct service *service, struct devices_status *out);
+
+/* Fails once only a restart can help: a GPU is poisoned, or a run cannot be stopped. Any other run
+ * ends by --max-execution-time, so while this succeeds the workers make progress. It is cheap, and
+ * would block only on a deadlock, which a watchdog should see. */
+bool service_check_health(struct service *service, struct error *err);
+/* Has `notify` called once, on any thread, when that happens. Every request has then failed or is
+ * about to, with ERROR_UNAVAILABLE. Threads may be stuck for good, so once the replies are out the
+ * process must end by _exit, and not by service_free. Call this before a model is loaded. */
+void service_on_fault(struct service *service,
+                      void (*notify)(void *context, const struct error *cause), void *context);
 
 /* Fails every request that waits, runs or is yet to be submitted. */
 void service_abort(struct service *service);
