@@ -91,6 +91,22 @@ make_in() {
     make -s --no-print-directory -j"$cores" -C "$@"
 }
 
+# find_or_build_inferd [PACKAGE...]: installs the packages, and exports INFERD as an absolute path.
+# If that is unset, it builds the daemon and inferctl.
+find_or_build_inferd() {
+    install_missing "$@"
+    if [[ -z ${INFERD-} ]]; then
+        local build=${BUILD:-$root/build}
+        install_build_packages "$@"
+        configure_in "$build"
+        make_in "$build" inferd inferctl
+        INFERD=$build/inferd
+    fi
+    [[ -x $INFERD ]] || die "INFERD names $INFERD, which is no program"
+    INFERD=$(realpath "$INFERD")
+    export INFERD
+}
+
 # Prints the two numbers of a log's last "N passed, N failed" line, or "0 0".
 count_results() {
     awk '/^[0-9]+ passed, [0-9]+ failed/ { passed = $1; failed = $3 }

@@ -15,6 +15,7 @@ check-local:
 	@echo "The tests need Check, and Python 3 with numpy: install them and configure again." >&2
 	@false
 endif
+include %D%/soak/local.mk
 
 TEST_EXTENSIONS = .py
 PY_LOG_COMPILER = $(PYTHON) -B $(srcdir)/%D%/support/run_unittest.py

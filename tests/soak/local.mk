@@ -1,0 +1,3 @@
+EXTRA_DIST += %D%/frame.py
+EXTRA_DIST += %D%/run.py
+EXTRA_DIST += %D%/soak_life_cycle.py
