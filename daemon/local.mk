@@ -24,12 +24,14 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/linger.c %D%/linger.h \
 	%D%/listener.c %D%/listener.h \
 	%D%/log.c %D%/log.h \
+	%D%/log_queue.c %D%/log_queue.h \
 	%D%/loop.c %D%/loop.h \
 	%D%/merge.c %D%/merge.h \
 	%D%/model_settings.c %D%/model_settings.h \
 	%D%/outcome.c \
 	%D%/pace.h \
 	%D%/profile.c %D%/profile.h \
+	%D%/refusals.c %D%/refusals.h \
 	%D%/rehearsal.c %D%/rehearsal.h \
 	%D%/report.c %D%/report.h \
 	%D%/repository.c %D%/repository.h \

@@ -359,7 +359,7 @@ void request_conclude(struct request *request)
     uint64_t total_ns = clock_now_ns() - request->opened_ns;
     pthread_mutex_lock(&version->stats_lock);
     if (failed)
-        stats_add_failure(&version->stats, total_ns);
+        stats_add_failure(&version->stats, total_ns, request->reply.error.code);
     else
         stats_add_success(&version->stats, total_ns, request->started_ns - request->queued_ns,
                           &request->times);

@@ -1,0 +1,39 @@
+/* daemon/refusals.h: how often each limit has turned a client away. Any thread may call.
+ *
+ * A refusal's message names the setting to raise, as a flag (--max-queue-length) or as a model's
+ * key (max_queue_length). The front ends count by that name as they answer, so the layers beneath
+ * them count nothing themselves. */
+#pragma once
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Each with its label in the metrics, which is also what a message must hold. */
+#define LIMITS(X)                                 \
+    X(LIMIT_BODY_SIZE, "max_body_size")           \
+    X(LIMIT_CLIENT_RATE, "min_client_rate")       \
+    X(LIMIT_CLIENT_STALL, "max_client_stall")     \
+    X(LIMIT_CONNECTIONS, "max_connections")       \
+    X(LIMIT_EXECUTION_TIME, "max_execution_time") \
+    X(LIMIT_HEADER_SIZE, "max_header_size")       \
+    X(LIMIT_HEADER_TIME, "max_header_time")       \
+    X(LIMIT_IDLE_TIME, "max_idle_time")           \
+    X(LIMIT_JSON_DEPTH, "max_json_depth")         \
+    X(LIMIT_OPEN_FILES, "open_files")             \
+    X(LIMIT_QUEUE_LENGTH, "max_queue_length")     \
+    X(LIMIT_QUEUE_WAIT, "max_queue_wait")         \
+    X(LIMIT_REQUEST_MEMORY, "max_request_memory") \
+    X(LIMIT_TENSOR_SIZE, "max_tensor_size")       \
+    X(LIMIT_TIMEOUT_PARAMETER, "timeout_parameter")
+
+#define LIMIT_ENUMERATOR(limit, label) limit,
+enum limit { LIMITS(LIMIT_ENUMERATOR) LIMIT_COUNT };
+#undef LIMIT_ENUMERATOR
+
+const char *limit_label(enum limit limit);
+/* The limit that an error names, or LIMIT_COUNT. */
+enum limit limit_named_by(const struct error *err);
+
+/* For a refusal that no front end answers with an error, such as a connection that is closed. */
+void refusals_count(enum limit limit);
+uint64_t refusals_total(enum limit limit);
