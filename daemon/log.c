@@ -145,6 +145,22 @@ static void emit(enum log_level level, const struct log_fields *fields, const ch
         log_queue_add(line.text, line.size);
 }
 
+bool log_level_parse(const char *name, enum log_level *level, struct error *err)
+{
+    for (*level = 0; *level < COUNT_OF(levels); ++*level)
+        if (strcmp(name, levels[*level].name) == 0)
+            return true;
+    return error_set(err, ERROR_INVALID, "expected error, warning, info or debug, not '%s'", name);
+}
+
+bool log_format_parse(const char *name, enum log_format *format, struct error *err)
+{
+    *format = strcmp(name, "json") == 0 ? LOG_FORMAT_JSON : LOG_FORMAT_TEXT;
+    if (*format == LOG_FORMAT_JSON || strcmp(name, "text") == 0)
+        return true;
+    return error_set(err, ERROR_INVALID, "expected text or json, not '%s'", name);
+}
+
 bool log_shows(enum log_level level)
 {
     return level <= atomic_load_explicit(&current_level, memory_order_relaxed);

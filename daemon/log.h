@@ -10,6 +10,9 @@
 enum log_level { LEVEL_ERROR, LEVEL_WARNING, LEVEL_INFO, LEVEL_DEBUG };
 enum log_format { LOG_FORMAT_TEXT, LOG_FORMAT_JSON };
 
+bool log_level_parse(const char *name, enum log_level *level, struct error *err);
+bool log_format_parse(const char *name, enum log_format *format, struct error *err);
+
 /* What a line is about. Any may be NULL. The text format leaves out the model and the version, so
  * the message should name them too. */
 struct log_fields {

@@ -15,7 +15,7 @@ static bool run(const struct settings *settings, struct error *err)
     if (settings->profile_file)
         return profile_model(settings->profile_file, &options, settings->threads,
                              settings->shapes.items, settings->shapes.count, err);
-    return serve(settings, err);
+    return log_start(settings->log_format, settings->log_level, err) && serve(settings, err);
 }
 
 int main(int argc, char **argv)
@@ -23,7 +23,7 @@ int main(int argc, char **argv)
     SCOPED(settings) settings = {0};
     struct error err;
     if (!settings_init(&settings, &err) || !settings_parse(&settings, argc, argv, &err)) {
-        log_line("%s", err.message);
+        log_error("%s", err.message);
         return EXIT_USAGE;
     }
     if (settings.help) {
@@ -41,6 +41,6 @@ int main(int argc, char **argv)
     }
     if (run(&settings, &err))
         return EXIT_OK;
-    log_line("%s", err.message);
+    log_error("%s", err.message);
     return EXIT_FAILED;
 }

@@ -140,6 +140,30 @@ static bool parse_kernels(const struct setting *setting UNUSED, const char *valu
     return kernel_family_parse(value, &settings->kernels, err);
 }
 
+static bool parse_mode(const struct setting *setting, const char *value, struct settings *settings,
+                       struct error *err)
+{
+    char *end;
+    long mode = strtol(value, &end, 8);
+    if (!isdigit((unsigned char)value[0]) || *end || mode < 0600 || mode > 0777)
+        return error_set(err, ERROR_INVALID,
+                         "expected an octal mode such as 600, 660 or 666, not '%s'", value);
+    *(int *)field_of(setting, settings) = (int)mode;
+    return true;
+}
+
+static bool parse_log_format(const struct setting *setting UNUSED, const char *value,
+                             struct settings *settings, struct error *err)
+{
+    return log_format_parse(value, &settings->log_format, err);
+}
+
+static bool parse_log_level(const struct setting *setting UNUSED, const char *value,
+                            struct settings *settings, struct error *err)
+{
+    return log_level_parse(value, &settings->log_level, err);
+}
+
 enum { MAX_THREADS = 1024 };
 
 #define FIELD(member) .offset = offsetof(struct settings, member)
@@ -170,8 +194,27 @@ static const struct setting table[] = {
     {"kernels", "FAMILY", parse_kernels, .initial = "auto",
      .help = "the best to use: reference, blas, avx2, ..."},
 
+    {"api-keys", "FILE", parse_text, FIELD(api_keys_file), .heading = "Access",
+     .help = "keys that TCP clients must show, one a line"},
+    {"tls-cert", "FILE", parse_text, FIELD(tls_cert_file),
+     .help = "serve HTTPS with this PEM certificate chain"},
+    {"tls-key", "FILE", parse_text, FIELD(tls_key_file), .help = "its PEM private key"},
+    {"allow-host", "NAME", parse_item, FIELD(allowed_hosts),
+     .help = "a name that a proxy or browser uses; repeatable"},
+    {"socket-mode", "MODE", parse_mode, FIELD(socket_mode),
+     .help = "of the Unix socket [600; 660 with a group]"},
+    {"socket-group", "GROUP", parse_text, FIELD(socket_group),
+     .help = "whose members may use the Unix socket"},
+
+    {"log-format", "FORMAT", parse_log_format, .initial = "text", .heading = "Logging",
+     .help = "text or json"},
+    {"log-level", "LEVEL", parse_log_level, .initial = "info",
+     .help = "error, warning, info, or debug for every request"},
+
     {"max-body-size", "SIZE", parse_size, FIELD(max_body_bytes), .initial = "256M",
      .heading = "Limits", .help = "a request's body or frame"},
+    {"max-header-size", "SIZE", parse_size, FIELD(max_header_bytes), .initial = "64K",
+     .help = "an HTTP request's first line and headers"},
     {"max-json-depth", "N", parse_int, FIELD(max_json_depth), .initial = "128", .lowest = 4,
      .highest = 1024, .help = "nesting of arrays and objects"},
     {"max-tensor-size", "SIZE", parse_size, FIELD(max_tensor_bytes), .initial = "2G",
@@ -190,6 +233,12 @@ static const struct setting table[] = {
      .help = "one run of a model"},
     {"max-client-stall", "TIME", parse_time, FIELD(max_stall_ns), .initial = "60s",
      .help = "a client's pause in mid-request or mid-reply"},
+    {"max-header-time", "TIME", parse_time, FIELD(max_header_ns),
+     .help = "for headers, or a key, to arrive [half the stall]"},
+    {"min-client-rate", "SIZE", parse_size, FIELD(min_client_bytes_per_s), .initial = "4K",
+     .help = "bytes a second, once as long as a stall has passed"},
+    {"max-idle-time", "TIME", parse_time, FIELD(max_idle_ns), .initial = "620s",
+     .help = "an HTTP connection between requests"},
 
     {"inspect", "MODEL_FILE", parse_text, FIELD(inspect_file), .heading = "Instead of serving",
      .help = "show inputs, outputs, graph, memory and batching"},

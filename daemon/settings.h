@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "daemon/log.h"
 #include "daemon/text_list.h"
 #include "engine/model.h"
 
@@ -19,9 +20,18 @@ struct settings {
     int threads, event_loops;
     enum kernel_family kernels;
 
+    const char *api_keys_file, *tls_cert_file, *tls_key_file; /* NULL unless given */
+    struct text_list allowed_hosts;
+    int socket_mode;          /* 0 unless given */
+    const char *socket_group; /* likewise */
+    enum log_format log_format;
+    enum log_level log_level;
+
     size_t max_body_bytes, max_tensor_bytes, max_request_memory_bytes;
     int max_json_depth, max_queue_length, max_batch_rows, max_connections;
     uint64_t max_queue_wait_ns, max_execution_ns, max_stall_ns;
+    uint64_t max_header_ns, max_idle_ns;
+    size_t max_header_bytes, min_client_bytes_per_s;
 
     /* Commands other than serving. */
     const char *inspect_file, *profile_file;
