@@ -1,6 +1,7 @@
 engine_sources = \
 	%D%/binding.c \
 	%D%/compiled.h \
+	%D%/gpu.h \
 	%D%/model.c %D%/model.h \
 	%D%/routine.c %D%/routine.h %D%/routine_run.c
 engine_generated =
@@ -11,6 +12,7 @@ include %D%/import/local.mk
 include %D%/passes/local.mk
 include %D%/plan/local.mk
 include %D%/cpu/local.mk
+include %D%/device/local.mk
 
 noinst_LIBRARIES += %D%/libengine.a
 %C%_libengine_a_SOURCES = $(engine_sources)

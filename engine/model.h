@@ -7,12 +7,20 @@
 #include "base/error.h"
 #include "base/tensor.h"
 #include "engine/cpu/pool.h"
+#include "engine/device/precision.h"
 #include "kernels/family.h"
+
+struct gpu;
 
 struct model_options {
     enum kernel_family kernels;
     size_t max_tensor_bytes; /* bounds every tensor of a run; 0 means 2 GiB */
     unsigned skipped_passes; /* a set of `enum pass`, for tests */
+
+    struct gpu *const *gpus; /* each gets a replica: see engine/gpu.h */
+    size_t n_gpus;
+    enum precision precision; /* of the replicas */
+    bool trusts_gpus;         /* skips comparing them with the CPU, for tests and --inspect */
 };
 
 /* An input or output. A size of -1 varies with the request; the rank may be RANK_UNKNOWN. */
