@@ -16,6 +16,7 @@ AC_C_BIGENDIAN([AC_MSG_ERROR([model files and the wire formats need a little-end
 
 PKG_CHECK_MODULES([UV], [libuv >= 1.40])
 PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.73])
+PKG_CHECK_MODULES([GNUTLS], [gnutls >= 3.6])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([OPENBLAS], [openblas])
 PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.3])

@@ -5,19 +5,21 @@
 #include "base/macros.h"
 
 /* Clients see both the numbers and the names, so add at the end only. */
-#define ERROR_CODES(X)                  \
-    X(ERROR_NONE, "ok")                 \
-    X(ERROR_INVALID, "invalid")         \
-    X(ERROR_UNSUPPORTED, "unsupported") \
-    X(ERROR_NOT_FOUND, "not_found")     \
-    X(ERROR_TOO_LARGE, "too_large")     \
-    X(ERROR_UNAVAILABLE, "unavailable") \
-    X(ERROR_NO_MEMORY, "no_memory")     \
-    X(ERROR_DEADLINE, "deadline")       \
-    X(ERROR_CANCELLED, "cancelled")     \
-    X(ERROR_IO, "io")                   \
-    X(ERROR_INTERNAL, "internal")       \
-    X(ERROR_REPLACED, "replaced")
+#define ERROR_CODES(X)                          \
+    X(ERROR_NONE, "ok")                         \
+    X(ERROR_INVALID, "invalid")                 \
+    X(ERROR_UNSUPPORTED, "unsupported")         \
+    X(ERROR_NOT_FOUND, "not_found")             \
+    X(ERROR_TOO_LARGE, "too_large")             \
+    X(ERROR_UNAVAILABLE, "unavailable")         \
+    X(ERROR_NO_MEMORY, "no_memory")             \
+    X(ERROR_DEADLINE, "deadline")               \
+    X(ERROR_CANCELLED, "cancelled")             \
+    X(ERROR_IO, "io")                           \
+    X(ERROR_INTERNAL, "internal")               \
+    X(ERROR_REPLACED, "replaced")               \
+    X(ERROR_UNAUTHENTICATED, "unauthenticated") \
+    X(ERROR_FORBIDDEN, "forbidden")
 
 #define ERROR_ENUMERATOR(code, name) code,
 enum error_code { ERROR_CODES(ERROR_ENUMERATOR) };

@@ -60,7 +60,8 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/version.c %D%/version.h \
 	%D%/watcher.c
 
-daemon_libs = %D%/libdaemon.a $(protocol_libs) $(engine_libs) $(base_libs) $(UV_LIBS) $(MHD_LIBS)
+daemon_libs = %D%/libdaemon.a $(protocol_libs) $(engine_libs) $(base_libs) $(UV_LIBS) $(MHD_LIBS) \
+	$(GNUTLS_LIBS)
 
 bin_PROGRAMS += inferd
 inferd_SOURCES = %D%/main.c

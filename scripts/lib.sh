@@ -66,7 +66,7 @@ install_build_packages() {
     # A release tarball comes with its configure script.
     [[ -x $root/configure && ! -e $root/.git ]] && autotools=()
     install_missing gcc libc6-dev make pkg-config "${autotools[@]}" libuv1-dev libmicrohttpd-dev \
-        libjansson-dev libopenblas-dev libprotobuf-c-dev protobuf-c-compiler "$@"
+        libgnutls28-dev libjansson-dev libopenblas-dev libprotobuf-c-dev protobuf-c-compiler "$@"
 }
 
 # configure_in FOLDER [OPTION...]: a folder that is configured keeps its options if none is given.
