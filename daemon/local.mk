@@ -5,6 +5,7 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/batch.c %D%/batch.h \
 	%D%/brevity.c %D%/brevity.h \
 	%D%/catalog.c %D%/catalog.h \
+	%D%/config_file.c %D%/config_file.h \
 	%D%/cost.c %D%/cost.h \
 	%D%/dispatch.h \
 	%D%/door.h \
@@ -32,6 +33,7 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/pace.h \
 	%D%/profile.c %D%/profile.h \
 	%D%/refusals.c %D%/refusals.h \
+	%D%/quantity.c %D%/quantity.h \
 	%D%/rehearsal.c %D%/rehearsal.h \
 	%D%/report.c %D%/report.h \
 	%D%/repository.c %D%/repository.h \
@@ -52,10 +54,12 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/socket/server.c %D%/socket/server.h \
 	%D%/socket/site.c %D%/socket/site.h \
 	%D%/socket_file.c %D%/socket_file.h \
+	%D%/spelling.c %D%/spelling.h \
 	%D%/stats.c %D%/stats.h \
 	%D%/stats_json.c %D%/stats_json.h \
 	%D%/stream.c %D%/stream.h \
 	%D%/task.c %D%/task.h \
+	%D%/text_file.c %D%/text_file.h \
 	%D%/text_list.c %D%/text_list.h \
 	%D%/version.c %D%/version.h \
 	%D%/watcher.c

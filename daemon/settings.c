@@ -1,14 +1,17 @@
 #include "daemon/settings.h"
 
 #include <ctype.h>
-#include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "base/checked.h"
 #include "base/clock.h"
+#include "daemon/config_file.h"
 #include "daemon/host.h"
+#include "daemon/quantity.h"
+#include "daemon/spelling.h"
+#include "daemon/text_file.h"
 
 struct setting {
     const char *name;
@@ -52,31 +55,12 @@ static bool parse_item(const struct setting *setting, const char *value, struct 
     return text_list_append(field_of(setting, settings), value, &settings->texts, err);
 }
 
-struct unit {
-    const char *suffix;
-    uint64_t scale;
-};
-
-/* A whole number and one of the suffixes, whose list ends with NULL. */
-static bool read_quantity(const char *text, const struct unit *units, uint64_t *quantity)
-{
-    char *suffix;
-    errno = 0;
-    unsigned long long number = strtoull(text, &suffix, 10);
-    if (!isdigit((unsigned char)text[0]) || errno)
-        return false;
-    for (; units->suffix; units++)
-        if (strcasecmp(suffix, units->suffix) == 0)
-            return checked_mul(number, units->scale, quantity) && *quantity <= INT64_MAX;
-    return false;
-}
-
 static bool parse_int(const struct setting *setting, const char *value, struct settings *settings,
                       struct error *err)
 {
     uint64_t number;
-    if (!read_quantity(value, (struct unit[]){{"", 1}, {0}}, &number) ||
-        number < (uint64_t)setting->lowest || number > (uint64_t)setting->highest)
+    if (!quantity_read_count(value, &number) || number < (uint64_t)setting->lowest ||
+        number > (uint64_t)setting->highest)
         return error_set(err, ERROR_INVALID, "expected a whole number from %d to %d, not '%s'",
                          setting->lowest, setting->highest, value);
     *(int *)field_of(setting, settings) = (int)number;
@@ -86,12 +70,8 @@ static bool parse_int(const struct setting *setting, const char *value, struct s
 static bool parse_size(const struct setting *setting, const char *value, struct settings *settings,
                        struct error *err)
 {
-    static const struct unit units[] = {
-        {"", 1},          {"K", 1 << 10}, {"KiB", 1 << 10}, {"M", 1 << 20},
-        {"MiB", 1 << 20}, {"G", 1 << 30}, {"GiB", 1 << 30}, {0},
-    };
     uint64_t size_bytes;
-    if (!read_quantity(value, units, &size_bytes) || size_bytes == 0 || size_bytes > PTRDIFF_MAX)
+    if (!quantity_read_size(value, &size_bytes) || size_bytes == 0 || size_bytes > PTRDIFF_MAX)
         return error_set(err, ERROR_INVALID,
                          "expected a size above 0, such as 4096, 64K, 256M or 2G, not '%s'", value);
     *(size_t *)field_of(setting, settings) = (size_t)size_bytes;
@@ -101,9 +81,8 @@ static bool parse_size(const struct setting *setting, const char *value, struct 
 static bool parse_time(const struct setting *setting, const char *value, struct settings *settings,
                        struct error *err)
 {
-    static const struct unit units[] = {{"ms", NS_PER_MS}, {"s", NS_PER_S}, {0}};
     uint64_t *field = field_of(setting, settings);
-    if (read_quantity(value, units, field) && *field > 0)
+    if (quantity_read_time(value, field) && *field > 0)
         return true;
     return error_set(err, ERROR_INVALID, "expected a time above 0, such as 250ms or 60s, not '%s'",
                      value);
@@ -169,6 +148,9 @@ enum { MAX_THREADS = 1024 };
 #define FIELD(member) .offset = offsetof(struct settings, member)
 
 static const struct setting table[] = {
+    {"config", "FILE", parse_text, FIELD(config_file), .heading = "Configuration",
+     .help = "settings, as lines of name = value; flags win"},
+
     {"model-repository", "DIR", parse_item, FIELD(repositories), .heading = "Models",
      .help = "a folder of models; may be repeated"},
     {"model-control-mode", "MODE", parse_control_mode, .initial = "none",
@@ -249,22 +231,57 @@ static const struct setting table[] = {
     {"version", NULL, parse_bool, FIELD(version), .help = "show the version"},
 };
 
-static const struct setting *find_setting(const char *name, size_t length, struct error *err)
+/* Where a setting's value came from. The settings have one for each row of the table. */
+struct setting_origin {
+    struct text_list values; /* as they were written */
+    bool is_flag;
+    int line; /* the last in the config file that names it, or 0 */
+};
+
+static struct setting_origin *origin_of(const struct setting *setting,
+                                        const struct settings *settings)
 {
-    for (size_t i = 0; i < COUNT_OF(table); i++)
-        if (strlen(table[i].name) == length && memcmp(table[i].name, name, length) == 0)
+    return &settings->origins[setting - table];
+}
+
+static bool is_list(const struct setting *setting)
+{
+    return setting->parse == parse_item;
+}
+
+/* `dashes` go before the names in a message. */
+static const struct setting *find_setting(const char *name, size_t length, const char *dashes,
+                                          struct error *err)
+{
+    char typed[100];
+    snprintf(typed, sizeof typed, "%.*s", (int)length, name);
+    struct spelling spelling = {.typed = typed + strspn(typed, "-")};
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        if (strcmp(table[i].name, typed) == 0)
             return &table[i];
-    error_record(err, ERROR_INVALID, "unknown flag --%.*s; --help lists them", (int)length, name);
+        spelling_offer(&spelling, table[i].name);
+    }
+    const char *kind = *dashes ? "flag" : "setting";
+    if (spelling.nearest)
+        error_record(err, ERROR_INVALID, "unknown %s %s%s; did you mean %s%s?", kind, dashes, typed,
+                     dashes, spelling.nearest);
+    else
+        error_record(err, ERROR_INVALID, "unknown %s %s%s; inferd --help lists them", kind, dashes,
+                     typed);
     return NULL;
 }
 
-static bool apply(const struct setting *setting, const char *value, struct settings *settings,
-                  struct error *err)
+static bool apply(const struct setting *setting, const char *value, const char *dashes,
+                  struct settings *settings, struct error *err)
 {
-    if (setting->parse(setting, value, settings, err))
-        return true;
-    error_prefix(err, "--%s", setting->name);
-    return false;
+    if (!setting->parse(setting, value, settings, err)) {
+        error_prefix(err, "%s%s", dashes, setting->name);
+        return false;
+    }
+    struct text_list *values = &origin_of(setting, settings)->values;
+    if (!is_list(setting))
+        values->count = 0;
+    return text_list_append(values, value, &settings->texts, err);
 }
 
 bool settings_init(struct settings *settings, struct error *err)
@@ -276,8 +293,11 @@ bool settings_init(struct settings *settings, struct error *err)
         .event_loops = MIN((host.cpus + 7) / 8, 16),
         .max_request_memory_bytes = (size_t)MIN(host.memory_bytes / 2, PTRDIFF_MAX),
     };
+    settings->origins = region_new(&settings->texts, COUNT_OF(table), sizeof *settings->origins);
+    if (!settings->origins)
+        return error_no_memory(err);
     for (size_t i = 0; i < COUNT_OF(table); i++)
-        if (table[i].initial && !apply(&table[i], table[i].initial, settings, err))
+        if (table[i].initial && !apply(&table[i], table[i].initial, "--", settings, err))
             return false;
     return true;
 }
@@ -287,13 +307,26 @@ void settings_clear(struct settings *settings)
     region_clear(&settings->texts);
 }
 
+bool settings_blame(const struct settings *settings, const char *name, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        const struct setting_origin *origin = &settings->origins[i];
+        if (strcmp(table[i].name, name) == 0 && origin->line && !origin->is_flag)
+            error_prefix(err, "%s:%d", settings->config_file, origin->line);
+    }
+    return false;
+}
+
 static bool check_together(const struct settings *settings, struct error *err)
 {
-    if (settings->models_to_load.count && settings->control_mode != CONTROL_EXPLICIT)
-        return error_set(err, ERROR_INVALID, "--load-model needs --model-control-mode explicit");
+    if (settings->models_to_load.count && settings->control_mode != CONTROL_EXPLICIT) {
+        error_record(err, ERROR_INVALID, "--load-model needs --model-control-mode explicit");
+        return settings_blame(settings, "load-model", err);
+    }
     if (settings->shapes.count && !settings->profile_file)
         return error_set(err, ERROR_INVALID, "--shape needs --profile");
-    bool serves = settings->model_files.count || settings->repositories.count;
+    bool serves =
+        settings->model_files.count || (settings->repositories.count && !settings->config_file);
     if (serves + !!settings->inspect_file + !!settings->profile_file > 1)
         return error_set(err, ERROR_INVALID,
                          "--inspect and --profile each take one model, and go neither together nor "
@@ -301,8 +334,100 @@ static bool check_together(const struct settings *settings, struct error *err)
     return true;
 }
 
+/* The config file. */
+
+/* The table ends with the commands, and a file that could name another would need more rules. */
+static bool is_for_command_line(const struct setting *setting)
+{
+    const struct setting *commands = &table[COUNT_OF(table) - 1];
+    while (!commands->heading)
+        commands--;
+    return setting >= commands || strcmp(setting->name, "config") == 0;
+}
+
+static bool is_relative_path(const struct setting *setting, const char *value)
+{
+    const char *kind = setting->value_name ? setting->value_name : "";
+    return value[0] != '/' && (strcmp(kind, "FILE") == 0 || strcmp(kind, "DIR") == 0 ||
+                               (strcmp(kind, "PATH") == 0 && strcmp(value, "none") != 0));
+}
+
+/* What the command line has set goes to `overruled`, so that it is still checked. */
+static bool apply_line(const struct config_cursor *cursor, struct settings *settings,
+                       struct settings *overruled, struct error *err)
+{
+    const struct setting *setting = find_setting(cursor->name, strlen(cursor->name), "", err);
+    if (!setting)
+        return false;
+    struct setting_origin *origin = origin_of(setting, settings);
+    const char *value = cursor->value || setting->value_name ? cursor->value : "true";
+    if (is_for_command_line(setting))
+        return error_set(err, ERROR_INVALID, "%s is no setting; give --%s on the command line",
+                         setting->name, setting->name);
+    if (!value || !*value)
+        return error_set(err, ERROR_INVALID, "%s needs a value: write '%s = %s', or drop the line",
+                         setting->name, setting->name,
+                         setting->value_name ? setting->value_name : "true");
+    if (origin->line && !is_list(setting))
+        return error_set(err, ERROR_INVALID, "%s is set on line %d too; keep one of the two",
+                         setting->name, origin->line);
+    origin->line = cursor->line;
+
+    char path[2 * PATH_MAX];
+    const char *config = settings->config_file, *slash = strrchr(config, '/');
+    if (slash && is_relative_path(setting, value)) {
+        snprintf(path, sizeof path, "%.*s/%s", (int)(slash - config), config, value);
+        value = path;
+    }
+    return apply(setting, value, "", origin->is_flag ? overruled : settings, err);
+}
+
+static bool read_config(struct settings *settings, struct error *err)
+{
+    SCOPED(settings) overruled = {0};
+    if (!settings_init(&overruled, err))
+        return false;
+    struct config_cursor cursor = {
+        .rest = text_file_read(settings->config_file, &overruled.texts, err)};
+    if (!cursor.rest)
+        return false;
+    while (config_file_next(&cursor, err)) {
+        if (!cursor.name)
+            return true;
+        if (!apply_line(&cursor, settings, &overruled, err))
+            break;
+    }
+    error_prefix(err, "%s:%d", settings->config_file, cursor.line);
+    return false;
+}
+
+static bool is_same(const struct text_list *a, const struct text_list *b)
+{
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++)
+        same = strcmp(a->items[i], b->items[i]) == 0;
+    return same;
+}
+
+void settings_list_changes(const struct settings *a, const struct settings *b, bool that_reload,
+                           char *names, size_t size_bytes)
+{
+    names[0] = '\0';
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        size_t length = strlen(names);
+        if (table[i].reloads == that_reload &&
+            !is_same(&a->origins[i].values, &b->origins[i].values))
+            snprintf(names + length, size_bytes - length, "%s%s", length ? ", " : "",
+                     table[i].name);
+    }
+}
+
+/* The command line. */
+
 bool settings_parse(struct settings *settings, int argc, char *const *argv, struct error *err)
 {
+    settings->argc = argc;
+    settings->argv = argv;
     bool takes_flags = true;
     for (int i = 1; i < argc; i++) {
         const char *word = strcmp(argv[i], "-h") == 0 && takes_flags ? "--help" : argv[i];
@@ -318,17 +443,18 @@ bool settings_parse(struct settings *settings, int argc, char *const *argv, stru
             continue;
         }
         const char *name = word + 2, *name_end = strchrnul(name, '=');
-        const struct setting *setting = find_setting(name, (size_t)(name_end - name), err);
+        const struct setting *setting = find_setting(name, (size_t)(name_end - name), "--", err);
         if (!setting)
             return false;
         if (!*name_end && setting->value_name && i + 1 == argc)
             return error_set(err, ERROR_INVALID, "%s needs a value (%s)", word,
                              setting->value_name);
         const char *value = *name_end ? name_end + 1 : setting->value_name ? argv[++i] : "true";
-        if (!apply(setting, value, settings, err))
+        if (!apply(setting, value, "--", settings, err))
             return false;
+        origin_of(setting, settings)->is_flag = true;
     }
-    return check_together(settings, err);
+    return (!settings->config_file || read_config(settings, err)) && check_together(settings, err);
 }
 
 void settings_print_help(FILE *out)

@@ -10,6 +10,7 @@
 enum control_mode { CONTROL_NONE, CONTROL_EXPLICIT };
 
 struct settings {
+    const char *config_file; /* or NULL */
     struct text_list model_files, repositories, models_to_load;
     enum control_mode control_mode;
     const char *http_address;
@@ -38,6 +39,9 @@ struct settings {
     struct text_list shapes;
     bool help, version;
 
+    int argc;
+    char *const *argv; /* a reload reads it again */
+    struct setting_origin *origins;
     struct region texts;
 };
 
@@ -45,9 +49,17 @@ struct settings {
 bool settings_init(struct settings *settings, struct error *err);
 void settings_clear(struct settings *settings);
 
-/* Reads the command line, and checks that the settings fit together. */
+/* Reads the command line, which it borrows, and the config file that it names. Checks that the
+ * settings fit together. */
 bool settings_parse(struct settings *settings, int argc, char *const *argv, struct error *err);
 void settings_print_help(FILE *out);
+
+/* Puts "file:line: " before the message if the config file gave that setting. Yields false. */
+bool settings_blame(const struct settings *settings, const char *name, struct error *err);
+/* Writes "threads, http-port": the settings that differ, of those that a reload can change, or else
+ * of those that it cannot. */
+void settings_list_changes(const struct settings *a, const struct settings *b, bool that_reload,
+                           char *names, size_t size_bytes);
 
 static inline struct model_options settings_model_options(const struct settings *settings)
 {
