@@ -2,6 +2,17 @@
 #include "base/mem.h"
 #include "daemon/dispatch.h"
 
+bool service_begin_load(struct service *service UNUSED, const struct model_settings *settings,
+                        struct model_options *options UNUSED, struct error *err)
+{
+    return settings->device != MODEL_DEVICE_CUDA ||
+           error_set(err, ERROR_UNSUPPORTED, "its device is cuda, but no GPU is in use");
+}
+
+void service_end_load(struct service *service UNUSED)
+{
+}
+
 static void post_chore(struct service *service, struct chore *chore)
 {
     pthread_mutex_lock(&service->lock);

@@ -6,6 +6,8 @@
 
 #define NO_DEADLINE UINT64_MAX
 
+enum { MAX_LANES = 17 }; /* the CPU, and each GPU */
+
 /* Requests of which only the newest is worth running. Number 0 is no feed. */
 struct feed {
     const void *owner;

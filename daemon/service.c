@@ -136,6 +136,10 @@ static void init_state(struct service *service, const struct settings *settings)
 
 struct service *service_new(const struct settings *settings, struct error *err)
 {
+    if (settings->device.choice == DEVICE_CUDA) {
+        error_record(err, ERROR_UNSUPPORTED, "--device: this build has no CUDA back end");
+        return NULL;
+    }
     struct service *service =
         mem_new(1, sizeof *service + (size_t)settings->threads * sizeof(struct runner));
     if (!service) {

@@ -21,9 +21,17 @@ struct task_threads *service_codecs(struct service *service);
  * to begin. Keeps no pointer. The limits of a queue are among its version's settings. */
 void service_apply_limits(struct service *service, const struct settings *settings);
 
-/* Puts a new version on its devices, warms it and waits for that; then finds out, meanwhile serving
+/* Completes the options of a model's load with its GPUs and precision, or fails if its settings
+ * name a device that is not there. On success, call service_end_load when the engine has returned:
+ * until then the GPUs are watched for a hang. */
+bool service_begin_load(struct service *service, const struct model_settings *settings,
+                        struct model_options *options, struct error *err);
+void service_end_load(struct service *service);
+
+/* Chooses a new version's devices, warms it and waits for that; then finds out, meanwhile serving
  * it, whether its requests may merge. A version that fails must not be served. ERROR_UNAVAILABLE
- * means that a GPU's memory budget has no room for it now, so unloading another may help. */
+ * means that no GPU's budget has room for it now, so load it again after unloading another. Where
+ * none can go, set the version's `settles_for_cpu`, and `auto` will serve it there. */
 bool service_adopt(struct service *service, struct version *version, struct error *err);
 
 /* Admits a request before its tensors have arrived, or says why not. A full queue has room for one
@@ -47,8 +55,6 @@ struct version_status {
 };
 void service_status(struct service *service, struct version *version, struct version_status *out);
 
-enum { MAX_GPUS = 16 };
-
 struct devices_status {
     size_t count;
     struct device_status {
@@ -58,7 +64,7 @@ struct devices_status {
         uint64_t busy_ns;               /* summed over its workers */
         size_t used_bytes, limit_bytes; /* of its budget, which for the CPU is the requests' */
         size_t total_bytes;             /* what a GPU has; 0 for the CPU */
-    } devices[1 + MAX_GPUS];
+    } devices[MAX_LANES];
     char fallback_reason[REASON_BYTES]; /* why --device auto uses no GPU; else empty */
 };
 void service_devices(struct service *service, struct devices_status *out);

@@ -101,16 +101,24 @@ static bool parse_control_mode(const struct setting *setting UNUSED, const char 
     return true;
 }
 
-/* The CPU is the only back end, so both valid values mean it. */
-static bool parse_device(const struct setting *setting UNUSED, const char *value,
-                         struct settings *settings UNUSED, struct error *err)
+static bool parse_device(const struct setting *setting, const char *value,
+                         struct settings *settings, struct error *err)
 {
-    if (strcmp(value, "auto") == 0 || strcmp(value, "cpu") == 0)
-        return true;
-    if (strcmp(value, "cuda") == 0 || strncmp(value, "cuda:", strlen("cuda:")) == 0)
-        return error_set(err, ERROR_UNSUPPORTED,
-                         "this build has no CUDA back end; use auto or cpu");
-    return error_set(err, ERROR_INVALID, "expected auto or cpu, not '%s'", value);
+    struct device_setting *device = field_of(setting, settings);
+    uint64_t gpu;
+    if (strcmp(value, "auto") == 0)
+        *device = (struct device_setting){DEVICE_AUTO, -1};
+    else if (strcmp(value, "cpu") == 0)
+        *device = (struct device_setting){DEVICE_CPU, -1};
+    else if (strcmp(value, "cuda") == 0)
+        *device = (struct device_setting){DEVICE_CUDA, -1};
+    else if (strncmp(value, "cuda:", strlen("cuda:")) == 0 &&
+             read_quantity(value + strlen("cuda:"), (struct unit[]){{"", 1}, {0}}, &gpu) &&
+             gpu <= INT16_MAX)
+        *device = (struct device_setting){DEVICE_CUDA, (int)gpu};
+    else
+        return error_set(err, ERROR_INVALID, "expected auto, cpu, cuda or cuda:N, not '%s'", value);
+    return true;
 }
 
 static bool parse_kernels(const struct setting *setting UNUSED, const char *value,
@@ -172,7 +180,10 @@ static const struct setting table[] = {
      .help = "threads that compute [the CPU set and quota]"},
     {"event-loops", "N", parse_int, FIELD(event_loops), .lowest = 1, .highest = 64,
      .help = "threads that serve connections [one for 8 CPUs]"},
-    {"device", "DEVICE", parse_device, .initial = "auto", .help = "auto or cpu"},
+    {"device", "DEVICE", parse_device, FIELD(device), .initial = "auto",
+     .help = "auto, cpu, cuda or cuda:N"},
+    {"cuda-module", "FILE", parse_text, FIELD(cuda_module),
+     .help = "the CUDA back end [the installed one]"},
     {"kernels", "FAMILY", parse_kernels, .initial = "auto",
      .help = "the best to use: reference, blas, avx2, ..."},
 
@@ -203,6 +214,8 @@ static const struct setting table[] = {
      .help = "any one tensor"},
     {"max-request-memory", "SIZE", parse_size, FIELD(max_request_memory_bytes),
      .help = "all requests in flight [half the memory limit]"},
+    {"max-gpu-memory", "SIZE", parse_size, FIELD(max_gpu_memory_bytes),
+     .help = "models and runs on each GPU [90% of what is free]"},
     {"max-queue-length", "N", parse_int, FIELD(max_queue_length), .initial = "1024", .lowest = 1,
      .highest = 1 << 20, .help = "requests that wait for one model"},
     {"max-queue-wait", "TIME", parse_time, FIELD(max_queue_wait_ns), .initial = "60s",

@@ -9,6 +9,8 @@
 
 enum control_mode { CONTROL_NONE, CONTROL_EXPLICIT };
 
+enum device_choice { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
+
 struct settings {
     const char *config_file; /* or NULL */
     struct text_list model_files, repositories, models_to_load;
@@ -20,6 +22,12 @@ struct settings {
     int socket_port; /* -1 for none */
     int threads, event_loops;
     enum kernel_family kernels;
+    struct device_setting {
+        enum device_choice choice;
+        int gpu; /* the N of cuda:N, or -1 for all */
+    } device;
+    const char *cuda_module;     /* NULL unless given */
+    size_t max_gpu_memory_bytes; /* 0 unless given */
 
     const char *api_keys_file, *tls_cert_file, *tls_key_file; /* NULL unless given */
     struct text_list allowed_hosts;

@@ -18,6 +18,7 @@ struct version {
     struct model *model;
     const struct model_info *info;
     struct model_settings settings;  /* complete before service_adopt, and constant from then on */
+    bool settles_for_cpu;            /* see service_adopt */
     struct name_map inputs, outputs; /* names and aliases, to `const struct port` */
 
     pthread_mutex_t stats_lock;

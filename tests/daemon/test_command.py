@@ -60,7 +60,7 @@ class Command(unittest.TestCase):
         self.assert_fails(2, ["--max-body-size", "99999999999G"], "--max-body-size")
         self.assert_fails(2, ["--max-queue-wait", "60"], "60s")
         self.assert_fails(2, ["--kernels", "fast"], "fast", "reference")
-        self.assert_fails(2, ["--device", "cuda:0"], "no CUDA back end")
+        self.assert_fails(2, ["--device", "cuda:x"], "cuda:N")
         self.assert_fails(2, ["--model-control-mode", "poll"], "no poll mode", "explicit")
         self.assert_fails(2, ["--load-model", "m", "--model-repository", self.folder], "explicit")
         self.assert_fails(2, ["--shape", "x=1"], "--profile")
