@@ -12,6 +12,7 @@ AM_PROG_AR
 dnl Libtool builds libinferd alone.
 LT_INIT([pic-only])
 AC_CHECK_TOOL([OBJCOPY], [objcopy], [objcopy])
+AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
 AC_C_BIGENDIAN([AC_MSG_ERROR([model files and the wire formats need a little-endian host])], [:])
 
 PKG_CHECK_MODULES([UV], [libuv >= 1.40])
@@ -20,6 +21,7 @@ PKG_CHECK_MODULES([GNUTLS], [gnutls >= 3.6])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([OPENBLAS], [openblas])
 PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.3])
+PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 236])
 AC_PATH_PROGS([PROTOC_C], [protoc-c protoc])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing; install protobuf-c-compiler])])
 

@@ -63,7 +63,7 @@ inferctl_SOURCES = %D%/ctl/main.c
 inferctl_LDADD = $(ctl_libs)
 inferctl_LDFLAGS = $(client_ldflags)
 
-dist_man_MANS += %D%/inferctl.1 %D%/libinferd.3
+dist_man_MANS = %D%/inferctl.1 %D%/libinferd.3
 
 completionsdir = $(datadir)/bash-completion/completions
 dist_completions_DATA = %D%/inferctl.bash

@@ -1,5 +1,6 @@
 /* daemon/door.h: what every front end is given. It lasts longer than they do. */
 #pragma once
+#include "daemon/activation.h"
 #include "daemon/loop.h"
 #include "daemon/repository.h"
 
@@ -10,6 +11,8 @@ struct door {
     struct service *service;
     struct repository *repository;
     struct loop **loops; /* NULL ends them */
+    struct activation *activation;
+    atomic_bool is_leaving; /* it may still serve, but clients should go elsewhere */
     size_t max_connections;
     atomic_size_t connections; /* of all transports */
 };
@@ -17,4 +20,12 @@ struct door {
 static inline bool door_has_room(const struct door *door)
 {
     return atomic_load(&door->connections) < door->max_connections;
+}
+
+/* What a load balancer is told. */
+static inline bool door_check_ready(const struct door *door, struct error *err)
+{
+    if (atomic_load(&door->is_leaving))
+        return error_set(err, ERROR_UNAVAILABLE, "the server is shutting down");
+    return repository_check_ready(door->repository, err);
 }

@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/mem.h"
@@ -111,6 +112,11 @@ static void find_name(struct listener *listener)
     socklen_t size = sizeof own;
     char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
     getsockname(listener->fd, (struct sockaddr *)&own, &size);
+    if (own.ss_family == AF_UNIX) {
+        const char *path = ((const struct sockaddr_un *)&own)->sun_path;
+        snprintf(listener->name, sizeof listener->name, "%s%s", *path ? "" : "@", path + !*path);
+        return;
+    }
     getnameinfo((struct sockaddr *)&own, size, host, sizeof host, port, sizeof port,
                 NI_NUMERICHOST | NI_NUMERICSERV);
     snprintf(listener->name, sizeof listener->name, own.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s",
@@ -171,6 +177,14 @@ struct listener *listener_new_local(const char *path, struct loop *loop,
         return NULL;
     snprintf(listener.name, sizeof listener.name, "%s", path);
     return start_copy(&listener, err);
+}
+
+struct listener *listener_adopt(int fd, struct loop *loop, listener_accepted *accepted,
+                                void *context, struct error *err)
+{
+    struct listener listener = {.fd = fd, .loop = loop, .accepted = accepted, .context = context};
+    find_name(&listener);
+    return start_copy(&listener, err); /* libuv makes the socket non-blocking */
 }
 
 static void on_closed(uv_handle_t *handle)

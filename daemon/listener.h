@@ -13,6 +13,9 @@ struct listener *listener_new(const char *address, int port, struct loop *loop,
 /* Replaces a socket file that nobody listens on, and removes its own when it is freed. */
 struct listener *listener_new_local(const char *path, struct loop *loop,
                                     listener_accepted *accepted, void *context, struct error *err);
+/* Takes a socket that listens already, even when it fails. It leaves the socket's file alone. */
+struct listener *listener_adopt(int fd, struct loop *loop, listener_accepted *accepted,
+                                void *context, struct error *err);
 /* Not for a loop's thread. */
 void listener_free(struct listener *listener);
 

@@ -2,6 +2,7 @@ noinst_LIBRARIES += %D%/libdaemon.a
 %C%_libdaemon_a_SOURCES = \
 	%D%/admission.c \
 	%D%/adoption.c \
+	%D%/activation.c %D%/activation.h \
 	%D%/batch.c %D%/batch.h \
 	%D%/brevity.c %D%/brevity.h \
 	%D%/catalog.c %D%/catalog.h \
@@ -9,6 +10,7 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/cost.c %D%/cost.h \
 	%D%/dispatch.h \
 	%D%/door.h \
+	%D%/events.c %D%/events.h \
 	%D%/host.c %D%/host.h \
 	%D%/http/control.c %D%/http/control.h \
 	%D%/http/exchange.c %D%/http/exchange.h \
@@ -27,6 +29,7 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/log.c %D%/log.h \
 	%D%/log_queue.c %D%/log_queue.h \
 	%D%/loop.c %D%/loop.h \
+	%D%/manager.c %D%/manager.h \
 	%D%/merge.c %D%/merge.h \
 	%D%/model_settings.c %D%/model_settings.h \
 	%D%/outcome.c \
@@ -65,11 +68,22 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/watcher.c
 
 daemon_libs = %D%/libdaemon.a $(protocol_libs) $(engine_libs) $(base_libs) $(UV_LIBS) $(MHD_LIBS) \
-	$(GNUTLS_LIBS)
+	$(GNUTLS_LIBS) $(SYSTEMD_LIBS)
 
 bin_PROGRAMS += inferd
 inferd_SOURCES = %D%/main.c
 inferd_LDADD = $(daemon_libs)
 
-dist_man_MANS = %D%/inferd.1
+# The manuals list the flags that --help does, so a cross build has to do without them.
+if !CROSS_COMPILING
+nodist_man_MANS = %D%/inferd.1 %D%/inferd.conf.5
+endif
+write_manual = ./inferd --help | $(AWK) -v sysconfdir='$(sysconfdir)' -v version='$(VERSION)' \
+	-f $(srcdir)/%D%/manual.awk - $(srcdir)/$@.in >$@.new && mv $@.new $@
+%D%/inferd.1: %D%/inferd.1.in %D%/manual.awk inferd
+	$(AM_V_GEN)$(write_manual)
+%D%/inferd.conf.5: %D%/inferd.conf.5.in %D%/manual.awk inferd
+	$(AM_V_GEN)$(write_manual)
+CLEANFILES += %D%/inferd.1 %D%/inferd.conf.5
+EXTRA_DIST += %D%/inferd.1.in %D%/inferd.conf.5.in %D%/manual.awk
 EXTRA_DIST += docs/http-api.md docs/serving.md

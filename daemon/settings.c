@@ -88,6 +88,16 @@ static bool parse_time(const struct setting *setting, const char *value, struct 
                      value);
 }
 
+/* A time that may be 0. */
+static bool parse_delay(const struct setting *setting, const char *value, struct settings *settings,
+                        struct error *err)
+{
+    if (strcmp(value, "0") != 0 && strcmp(value, "0s") != 0 && strcmp(value, "0ms") != 0)
+        return parse_time(setting, value, settings, err);
+    *(uint64_t *)field_of(setting, settings) = 0;
+    return true;
+}
+
 static bool parse_control_mode(const struct setting *setting UNUSED, const char *value,
                                struct settings *settings, struct error *err)
 {
@@ -235,6 +245,11 @@ static const struct setting table[] = {
     {"max-idle-time", "TIME", parse_time, FIELD(max_idle_ns), .initial = "620s",
      .help = "an HTTP connection between requests"},
 
+    {"stop-delay", "TIME", parse_delay, FIELD(stop_delay_ns), .initial = "0s",
+     .heading = "Stopping", .help = "after SIGTERM, serve on for this long while unready"},
+    {"max-stop-time", "TIME", parse_time, FIELD(max_stop_ns), .initial = "25s",
+     .help = "from SIGTERM to the exit, that delay included"},
+
     {"inspect", "MODEL_FILE", parse_text, FIELD(inspect_file), .heading = "Instead of serving",
      .help = "show inputs, outputs, graph, memory and batching"},
     {"profile", "MODEL_FILE", parse_text, FIELD(profile_file), .help = "time each step"},
@@ -335,6 +350,11 @@ static bool check_together(const struct settings *settings, struct error *err)
     if (settings->models_to_load.count && settings->control_mode != CONTROL_EXPLICIT) {
         error_record(err, ERROR_INVALID, "--load-model needs --model-control-mode explicit");
         return settings_blame(settings, "load-model", err);
+    }
+    if (settings->stop_delay_ns >= settings->max_stop_ns) {
+        error_record(err, ERROR_INVALID,
+                     "--stop-delay must be shorter than --max-stop-time, which includes it");
+        return settings_blame(settings, "stop-delay", err);
     }
     if (settings->shapes.count && !settings->profile_file)
         return error_set(err, ERROR_INVALID, "--shape needs --profile");

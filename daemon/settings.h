@@ -36,6 +36,8 @@ struct settings {
     enum log_format log_format;
     enum log_level log_level;
 
+    uint64_t stop_delay_ns, max_stop_ns;
+
     size_t max_body_bytes, max_tensor_bytes, max_request_memory_bytes;
     int max_json_depth, max_queue_length, max_batch_rows, max_connections;
     uint64_t max_queue_wait_ns, max_execution_ns, max_stall_ns;

@@ -31,6 +31,7 @@ provides() {
     libjansson-dev) pkg-config --exists jansson ;;
     libopenblas-dev) pkg-config --exists openblas ;;
     libprotobuf-c-dev) pkg-config --exists libprotobuf-c ;;
+    libsystemd-dev) pkg-config --exists libsystemd ;;
     libtool) command -v libtoolize ;;
     check) pkg-config --exists check ;;
     protobuf-c-compiler) command -v protoc-c || command -v protoc-gen-c ;;
@@ -66,7 +67,8 @@ install_build_packages() {
     # A release tarball comes with its configure script.
     [[ -x $root/configure && ! -e $root/.git ]] && autotools=()
     install_missing gcc libc6-dev make pkg-config "${autotools[@]}" libuv1-dev libmicrohttpd-dev \
-        libgnutls28-dev libjansson-dev libopenblas-dev libprotobuf-c-dev protobuf-c-compiler "$@"
+        libgnutls28-dev libjansson-dev libopenblas-dev libprotobuf-c-dev libsystemd-dev \
+        protobuf-c-compiler "$@"
 }
 
 # configure_in FOLDER [OPTION...]: a folder that is configured keeps its options if none is given.

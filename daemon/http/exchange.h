@@ -4,11 +4,11 @@
 #pragma once
 #include <microhttpd.h>
 
-#include "daemon/loop.h"
-#include "daemon/repository.h"
+#include "daemon/door.h"
 
 /* What the exchanges of one loop share. */
 struct venue {
+    const struct door *door;
     const struct settings *settings;
     struct service *service;
     struct repository *repository;

@@ -35,6 +35,8 @@ static bool start(struct http_server *server, struct venue venue, struct loop *c
         if (!server->sites[server->n_sites])
             return false;
     }
+    if (activation_claim(venue.door->activation, ROLE_HTTP, "http://", on_accepted, server))
+        return true;
     server->listener = listener_new(settings->http_address, settings->http_port, loops[0],
                                     on_accepted, server, err);
     if (!server->listener)
@@ -53,8 +55,10 @@ struct http_server *http_server_new(struct door *door, struct error *err)
         return NULL;
     }
     server->counts.door = door;
-    struct venue venue = {
-        .settings = settings, .service = door->service, .repository = door->repository};
+    struct venue venue = {.door = door,
+                          .settings = settings,
+                          .service = door->service,
+                          .repository = door->repository};
     if (start(server, venue, door->loops, err))
         return server;
     http_server_free(server);

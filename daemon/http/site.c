@@ -72,7 +72,7 @@ static void set_timeout(const struct connection *connection)
 static enum MHD_Result send_answer(const struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
-    if (connection->welcome != WELCOME_FULLY)
+    if (connection->welcome != WELCOME_FULLY || atomic_load(&exchange->venue->door->is_leaving))
         exchange_add_header(exchange, MHD_HTTP_HEADER_CONNECTION, "close");
     if (!exchange->response)
         return MHD_NO;

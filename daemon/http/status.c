@@ -24,7 +24,7 @@ void status_ready(struct exchange *exchange)
 {
     struct error err;
     buffer_puts(&exchange->text, "{");
-    answer_readiness(exchange, repository_check_ready(exchange->venue->repository, &err), &err);
+    answer_readiness(exchange, door_check_ready(exchange->venue->door, &err), &err);
 }
 
 void status_server(struct exchange *exchange)

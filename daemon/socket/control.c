@@ -181,7 +181,7 @@ static void gather_status(struct task *task)
     struct errand *errand = errand_of(task);
     const struct door *door = door_of(errand->call);
     struct error err;
-    errand->is_ready = repository_check_ready(door->repository, &err);
+    errand->is_ready = door_check_ready(door, &err);
     if (!stats_json_print(&errand->result, door->service, door->repository, errand->change.name,
                           errand->number[0] ? errand->number : NULL, &err))
         errand->change.error = err;

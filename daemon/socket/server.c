@@ -26,6 +26,8 @@ static void on_accepted(void *context, int fd, uint64_t client)
 
 static bool listen_locally(struct socket_server *server, const struct door *door, struct error *err)
 {
+    if (activation_claim(door->activation, ROLE_SOCKET_LOCAL, "unix:", on_accepted, server))
+        return true;
     const char *named = door->settings->socket_path;
     if (named && strcmp(named, "none") == 0)
         return true;
@@ -51,7 +53,8 @@ static bool start(struct socket_server *server, struct door *door, struct error 
         if (!server->sites[server->n_sites])
             return false;
     }
-    if (settings->socket_port >= 0) {
+    if (!activation_claim(door->activation, ROLE_SOCKET_TCP, "tcp:", on_accepted, server) &&
+        settings->socket_port >= 0) {
         server->tcp = listener_new(settings->socket_address, settings->socket_port, door->loops[0],
                                    on_accepted, server, err);
         if (!server->tcp)
