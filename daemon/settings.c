@@ -92,10 +92,10 @@ static bool parse_time(const struct setting *setting, const char *value, struct 
 static bool parse_delay(const struct setting *setting, const char *value, struct settings *settings,
                         struct error *err)
 {
-    if (strcmp(value, "0") != 0 && strcmp(value, "0s") != 0 && strcmp(value, "0ms") != 0)
-        return parse_time(setting, value, settings, err);
-    *(uint64_t *)field_of(setting, settings) = 0;
-    return true;
+    if (quantity_read_time(strcmp(value, "0") == 0 ? "0s" : value, field_of(setting, settings)))
+        return true;
+    return error_set(err, ERROR_INVALID, "expected a time, such as 0s, 250ms or 5s, not '%s'",
+                     value);
 }
 
 static bool parse_control_mode(const struct setting *setting UNUSED, const char *value,
@@ -123,8 +123,7 @@ static bool parse_device(const struct setting *setting, const char *value,
     else if (strcmp(value, "cuda") == 0)
         *device = (struct device_setting){DEVICE_CUDA, -1};
     else if (strncmp(value, "cuda:", strlen("cuda:")) == 0 &&
-             read_quantity(value + strlen("cuda:"), (struct unit[]){{"", 1}, {0}}, &gpu) &&
-             gpu <= INT16_MAX)
+             quantity_read_count(value + strlen("cuda:"), &gpu) && gpu <= INT16_MAX)
         *device = (struct device_setting){DEVICE_CUDA, (int)gpu};
     else
         return error_set(err, ERROR_INVALID, "expected auto, cpu, cuda or cuda:N, not '%s'", value);
