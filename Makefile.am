@@ -11,6 +11,8 @@ noinst_PROGRAMS =
 noinst_LIBRARIES =
 check_PROGRAMS =
 check_LIBRARIES =
+check_DATA =
+check_SCRIPTS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
@@ -19,6 +21,7 @@ EXTRA_DIST = LICENSE README.md CONTRIBUTING.md docs
 include base/local.mk
 include kernels/local.mk
 include engine/local.mk
+include cuda/local.mk
 include protocol/local.mk
 include daemon/local.mk
 include client/local.mk

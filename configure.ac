@@ -3,7 +3,7 @@ AC_INIT([inferd], [0.1.0])
 AC_CONFIG_SRCDIR([base/error.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_HEADERS([config.h])
-AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_CANONICAL_HOST
@@ -50,6 +50,40 @@ AS_CASE([$enable_sanitizers], [yes], [enable_sanitizers=address,undefined])
 AS_CASE([$enable_sanitizers], [""|no], [],
     [SANITIZER_CFLAGS="-fsanitize=$enable_sanitizers -fno-sanitize-recover=all"])
 AC_SUBST([SANITIZER_CFLAGS])
+
+dnl The CUDA module needs nvcc. Its emulated twin, for the tests, needs only the toolkit's headers.
+AC_ARG_WITH([cuda], [AS_HELP_STRING([--with-cuda=yes|no|emulated],
+    [build the CUDA module, or only its emulated twin for the tests (default: if nvcc is found)])])
+AC_ARG_VAR([NVCC], [the CUDA compiler])
+AC_ARG_VAR([NVCCFLAGS], [flags for the CUDA compiler])
+AC_ARG_VAR([CXX], [the C++ compiler, for the CUDA module])
+AC_ARG_VAR([CXXFLAGS], [flags for the C++ compiler (default: CFLAGS)])
+AS_CASE([$with_cuda], [""|yes|no|emulated], [],
+    [AC_MSG_ERROR([--with-cuda takes yes, no or emulated; NVCC=PATH names a toolkit])])
+have_cuda=no
+AS_IF([test "$with_cuda" != no], [
+    AC_PATH_PROG([NVCC], [nvcc], [], [$PATH:/usr/local/cuda/bin])
+    AC_CHECK_TOOLS([CXX], [g++ c++])
+    : "${CXXFLAGS=$CFLAGS}"
+    AC_MSG_CHECKING([for a CUDA toolkit of version 12 or later])
+    AS_IF([test -n "$NVCC" && test -n "$CXX"], [
+        cuda_root=$(dirname "$(dirname "$(realpath "$NVCC")")")
+        dnl Debian's own toolkit has its headers and libraries in the system's folders.
+        AS_IF([test "$cuda_root" != /usr], [CUDA_CPPFLAGS="-isystem $cuda_root/include"])
+        CUDA_LIBS="-L$cuda_root/lib64 -L$cuda_root/lib -lcudart_static"
+        printf '%s\n' '#include <cuda_runtime_api.h>' '#if CUDART_VERSION < 12000' '#error' '#endif' |
+            $CXX $CUDA_CPPFLAGS -x c++ -E - >/dev/null 2>&AS_MESSAGE_LOG_FD && have_cuda=yes])
+    AC_MSG_RESULT([$have_cuda])
+    AS_IF([test -n "$with_cuda" && test $have_cuda = no],
+        [AC_MSG_ERROR([--with-cuda needs nvcc 12 or later, and a C++ compiler])])])
+AC_SUBST([CUDA_CPPFLAGS])
+AC_SUBST([CUDA_LIBS])
+AM_CONDITIONAL([HAVE_NVCC], [test $have_cuda = yes && test "$with_cuda" != emulated])
+AM_CONDITIONAL([HAVE_CUDA_EMULATOR], [test $have_cuda = yes && test "$host_cpu" = x86_64])
+dnl A kernel that spills registers, or keeps an array in local memory, draws a warning too.
+AS_IF([test "$enable_werror" = yes],
+    [NVCC_WERROR_FLAGS="-Werror all-warnings -Xptxas -warn-spills,-warn-lmem-usage,-Werror"])
+AC_SUBST([NVCC_WERROR_FLAGS])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

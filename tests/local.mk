@@ -6,6 +6,7 @@ test_libs = %D%/libsupport.a $(CHECK_LIBS)
 include %D%/base/local.mk
 include %D%/kernels/local.mk
 include %D%/engine/local.mk
+include %D%/cuda/local.mk
 include %D%/protocol/local.mk
 include %D%/daemon/local.mk
 include %D%/client/local.mk
@@ -20,7 +21,8 @@ include %D%/soak/local.mk
 TEST_EXTENSIONS = .py
 PY_LOG_COMPILER = $(PYTHON) -B $(srcdir)/%D%/support/run_unittest.py
 AM_TESTS_ENVIRONMENT = INFERD='$(abs_builddir)/inferd' CC='$(CC)' MAKE='$(MAKE)' \
-	SANITIZER_CFLAGS='$(SANITIZER_CFLAGS)'; export INFERD CC MAKE SANITIZER_CFLAGS;
+	SANITIZER_CFLAGS='$(SANITIZER_CFLAGS)'; \
+	INFERD_EMULATED_MODULE='$(emulated_module)'; export INFERD_EMULATED_MODULE INFERD CC MAKE SANITIZER_CFLAGS;
 EXTRA_DIST += %D%/support/run_unittest.py
 EXTRA_DIST += %D%/support/daemon.py
 EXTRA_DIST += %D%/support/node_case.py

@@ -1,0 +1,46 @@
+# The kernel tests, built for the emulator and for a GPU. A .cc file is compiled once for both, so
+# only a test with kernels of its own is a .cu file.
+cuda_tests = \
+	%D%/harness.cu \
+	%D%/test_instructions.cu
+# Those that make sense on the emulator alone.
+cuda_emulated_tests =
+cuda_emulator = \
+	%D%/emulator/control.cc \
+	%D%/emulator/devices.cc \
+	%D%/emulator/fiber.cc \
+	%D%/emulator/grid.cc \
+	%D%/emulator/instructions.cc \
+	%D%/emulator/memory.cc \
+	%D%/emulator/streams.cc
+EXTRA_DIST += $(cuda_tests) $(cuda_emulated_tests) $(cuda_emulator) \
+	%D%/emulator/control.h \
+	%D%/emulator/device.h \
+	%D%/emulator/fiber.h \
+	%D%/emulator/grid.h \
+	%D%/emulator/instructions.h \
+	%D%/emulator/runtime.h \
+	%D%/harness.h
+CLEANFILES += libinferd-cuda-emulated.so %D%/check_kernels %D%/check_kernels_gpu
+
+if HAVE_CUDA_EMULATOR
+check_DATA += libinferd-cuda-emulated.so
+check_SCRIPTS += %D%/check_kernels
+TESTS += %D%/check_kernels
+# Empty where there is no emulator, which tells the tests that need it to skip.
+emulated_module = $(abs_builddir)/libinferd-cuda-emulated.so
+endif
+
+emulated_objects = $(call cuda_objects,emulated,$(cuda_kernels) $(cuda_host) $(cuda_emulator))
+
+libinferd-cuda-emulated.so: $(emulated_objects) cuda/module.map
+	$(cuda_link_module) $(emulated_objects) $(cuda_system_libs)
+
+%D%/check_kernels: $(emulated_objects) \
+		$(call cuda_objects,emulated,$(cuda_tests) $(cuda_emulated_tests))
+	@$(MKDIR_P) $(@D)
+	$(cuda_link) $^ $(cuda_system_libs)
+
+%D%/check_kernels_gpu: $(call cuda_objects,gpu,$(cuda_kernels) $(cuda_host) $(cuda_tests))
+	@$(MKDIR_P) $(@D)
+	$(cuda_link) $^ $(CUDA_LIBS) $(cuda_system_libs)
