@@ -115,7 +115,7 @@ static void put_first(struct model *model, struct binding *binding, size_t from)
     binding->references++;
 }
 
-static struct binding *find_cached(struct model *model, const struct tensor *inputs)
+struct binding *model_find_binding(struct model *model, const struct tensor *inputs)
 {
     struct binding *found = NULL;
     pthread_mutex_lock(&model->cache_lock);
@@ -134,7 +134,7 @@ struct binding *model_bind(struct model *model, const struct tensor *inputs, str
     for (size_t i = 0; i < model->info.n_inputs; i++)
         if (!check_input(model, &model->info.inputs[i], &inputs[i], err))
             return NULL;
-    struct binding *binding = find_cached(model, inputs);
+    struct binding *binding = model_find_binding(model, inputs);
     if (binding)
         return binding;
 

@@ -82,6 +82,8 @@ struct binding_info {
 /* Checks a request's inputs, given in the model's order, and returns a reference to their binding.
  * Bindings are cached: a hit allocates nothing, and a miss costs about a microsecond per node. */
 struct binding *model_bind(struct model *model, const struct tensor *inputs, struct error *err);
+/* Likewise if it is cached; else NULL. The inputs must have the ports' types. */
+struct binding *model_find_binding(struct model *model, const struct tensor *inputs);
 /* Drops the reference. */
 void binding_free(struct binding *binding);
 DEFINE_OWNED(binding);
