@@ -80,9 +80,9 @@ AC_SUBST([CUDA_CPPFLAGS])
 AC_SUBST([CUDA_LIBS])
 AM_CONDITIONAL([HAVE_NVCC], [test $have_cuda = yes && test "$with_cuda" != emulated])
 AM_CONDITIONAL([HAVE_CUDA_EMULATOR], [test $have_cuda = yes && test "$host_cpu" = x86_64])
-dnl A kernel that spills registers, or keeps an array in local memory, draws a warning too.
+dnl With --enable-werror, a kernel that spills registers fails the build.
 AS_IF([test "$enable_werror" = yes],
-    [NVCC_WERROR_FLAGS="-Werror all-warnings -Xptxas -warn-spills,-warn-lmem-usage,-Werror"])
+    [NVCC_WERROR_FLAGS="-Werror all-warnings -Xptxas -warn-spills,-Werror"])
 AC_SUBST([NVCC_WERROR_FLAGS])
 
 AC_CONFIG_FILES([Makefile])

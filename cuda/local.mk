@@ -3,6 +3,8 @@ cuda_kernels =
 # C and C++ for the host, built once for both modules.
 cuda_host =
 cuda_headers = \
+	%D%/activation.cuh \
+	%D%/fixed_point.cuh \
 	%D%/kernel.cuh \
 	%D%/op.h \
 	%D%/ptx.cuh
