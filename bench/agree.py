@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from peers import open_peer
+from peers import own_runtime
 from race import compute_ms, wall_ms
 from served import DTYPES, Client, Tensors, model_file, serve
 
@@ -64,7 +64,7 @@ def main() -> int:
     with serve(arguments.inferd, model, ["--threads", "1"]) as client:
         for case in arguments.cases:
             inputs = make_inputs(client, case, bounds)
-            peer = open_peer(model, inputs, 1)
+            peer = own_runtime(model).open(model, inputs, 1)
             errors.append(relative_error(client.infer(inputs), peer()))
             before = compute_ms(client)
             client.infer(inputs)

@@ -84,14 +84,16 @@ class Client:
         return json.loads(self.call("/stats")[0])["model_stats"][0]
 
     def random_inputs(self, seed: int) -> Tensors:
-        """One row for each input; any other size that varies is 224."""
+        """One row for each input. Any other size that varies is 224, or 128 for tokens. No token is masked."""
         generator = np.random.default_rng(seed)
         inputs = {}
         for port in json.loads(self.call("")[0])["inputs"]:
-            shape = [size if size >= 0 else 224 if axis else 1 for axis, size in enumerate(port["shape"])]
             dtype = np.dtype(DTYPES[port["datatype"]])
+            length = 128 if dtype.kind == "i" and len(port["shape"]) == 2 else 224
+            shape = [size if size >= 0 else length if axis else 1 for axis, size in enumerate(port["shape"])]
             values = generator.standard_normal(shape) if dtype.kind == "f" else generator.integers(0, 100, shape)
-            inputs[port["name"]] = values.astype(dtype)
+            is_flag = any(word in port["name"] for word in ("mask", "type_ids"))
+            inputs[port["name"]] = np.ones(shape, dtype) if is_flag else values.astype(dtype)
         return inputs
 
 
@@ -120,6 +122,7 @@ def serve(program: Path, model: Path, flags: Sequence[str] = ()) -> Iterator[Cli
         (version / f"model{model.suffix}").symlink_to(model.resolve())
         port = free_port()
         command = [str(program.resolve()), "--model-repository", folder, "--http-port", str(port), *flags]
+        command += ["--device", "cpu"]
         with subprocess.Popen(command, stderr=log) as process:
             try:
                 if not wait_until_ready(process, port):
