@@ -1,6 +1,4 @@
 /* engine/ops/qbinary.c: arithmetic on two quantised tensors. */
-#include <float.h>
-
 #include "engine/ops/operands.h"
 #include "engine/ops/quantization.h"
 #include "engine/ops/walk.h"
@@ -16,22 +14,6 @@ static bool check(const struct inference *q, struct error *err)
     if (attrs->kind > QBINARY_MUL && attrs->output.rounding != ROUNDING_TFLITE)
         return error_set(err, ERROR_UNSUPPORTED, "%s with ONNX's rounding", kind_name(attrs->kind));
     return quantized_check(q, 2, attrs->output.to, err);
-}
-
-static void choose_factors(struct qbinary *how)
-{
-    double a = how->a_scale, b = how->b_scale, y = how->y_scale;
-    if (how->kind == QBINARY_MUL || how->kind == QBINARY_PRELU) {
-        how->a_factor = fixed_point_from_double(MIN(a / y, FLT_MAX));
-        how->y_factor = fixed_point_from_double(MIN(a * b / y, FLT_MAX));
-        return;
-    }
-    bool squares = how->kind == QBINARY_SQUARED_SUB;
-    how->headroom = squares ? 7 : 20;
-    double common = 2.0 * MAX(a, b), unit = common / (1 << how->headroom);
-    how->a_factor = fixed_point_from_double(a / common);
-    how->b_factor = fixed_point_from_double(b / common);
-    how->y_factor = fixed_point_from_double((squares ? unit * unit : unit) / y);
 }
 
 struct job {
@@ -63,19 +45,8 @@ static void map_block(const void *context, const struct walk_block *block)
 
 static bool run(const struct step *step, struct error *err UNUSED)
 {
-    const struct qbinary_attrs *attrs = step->attrs;
-    struct qbinary how = {
-        .kind = attrs->kind,
-        .in_fixed_point = attrs->output.rounding == ROUNDING_TFLITE,
-        .a_scale = attrs->a.scale,
-        .b_scale = attrs->b.scale,
-        .y_scale = attrs->output.y.scale,
-        .range = quantized_range(&attrs->output),
-    };
-    if (how.in_fixed_point)
-        choose_factors(&how);
     struct walk walk = walk_broadcast(step);
-    walk_run(step, &walk, 12, map_block, &(struct job){step, how});
+    walk_run(step, &walk, 12, map_block, &(struct job){step, qbinary_of(step->attrs)});
     return true;
 }
 

@@ -24,14 +24,6 @@ static bool infer(const struct inference *q, struct error *err)
     return true;
 }
 
-/* The multiplier takes the division, keeping as many bits as the shift allows. */
-static struct fixed_point divide(struct fixed_point factor, size_t count)
-{
-    int bits = MIN(63 - __builtin_clzll(count), 31 + factor.shift);
-    return (struct fixed_point){(int32_t)(((uint64_t)factor.multiplier << bits) / count),
-                                factor.shift - bits};
-}
-
 struct job {
     const struct step *step;
     struct lines lines;
@@ -69,10 +61,8 @@ static bool run(const struct step *step, struct error *err UNUSED)
     struct job job = {
         .step = step,
         .lines = lines_along(&step->in->shape, (int)attrs->begin, (int)attrs->end),
-        .factor = fixed_point_from_double((double)attrs->x.scale / attrs->output.y.scale),
     };
-    if (attrs->is_mean && job.lines.length)
-        job.factor = divide(job.factor, job.lines.length);
+    job.factor = qreduce_factor(attrs, job.lines.length);
     lines_run(step, job.lines, 2, reduce_lines, &job);
     return true;
 }

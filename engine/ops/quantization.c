@@ -1,5 +1,6 @@
 #include "engine/ops/quantization.h"
 
+#include <float.h>
 #include <math.h>
 
 const char *rounding_name(int rounding)
@@ -48,4 +49,52 @@ int64_t quantized_bound(const struct quantized_output *output, float bound)
     steps = output->rounding == ROUNDING_TFLITE ? roundf(steps) : rintf(steps);
     float lowest = output->to == DTYPE_I8 ? INT8_MIN : 0;
     return (int64_t)fminf(fmaxf(steps + (float)output->y.zero_point, lowest), lowest + UINT8_MAX);
+}
+
+static void choose_factors(struct qbinary *how)
+{
+    double a = how->a_scale, b = how->b_scale, y = how->y_scale;
+    if (how->kind == QBINARY_MUL || how->kind == QBINARY_PRELU) {
+        how->a_factor = fixed_point_from_double(MIN(a / y, FLT_MAX));
+        how->y_factor = fixed_point_from_double(MIN(a * b / y, FLT_MAX));
+        return;
+    }
+    bool squares = how->kind == QBINARY_SQUARED_SUB;
+    how->headroom = squares ? 7 : 20;
+    double common = 2.0 * MAX(a, b), unit = common / (1 << how->headroom);
+    how->a_factor = fixed_point_from_double(a / common);
+    how->b_factor = fixed_point_from_double(b / common);
+    how->y_factor = fixed_point_from_double((squares ? unit * unit : unit) / y);
+}
+
+struct qbinary qbinary_of(const struct qbinary_attrs *attrs)
+{
+    struct qbinary how = {
+        .kind = attrs->kind,
+        .in_fixed_point = attrs->output.rounding == ROUNDING_TFLITE,
+        .a_scale = attrs->a.scale,
+        .b_scale = attrs->b.scale,
+        .y_scale = attrs->output.y.scale,
+        .range = quantized_range(&attrs->output),
+    };
+    if (how.in_fixed_point)
+        choose_factors(&how);
+    return how;
+}
+
+struct fixed_point qreduce_factor(const struct qreduce_attrs *attrs, size_t count)
+{
+    struct fixed_point factor =
+        fixed_point_from_double((double)attrs->x.scale / attrs->output.y.scale);
+    if (!attrs->is_mean || !count)
+        return factor;
+    /* The multiplier takes the division, keeping as many bits as the shift allows. */
+    int bits = MIN(63 - __builtin_clzll(count), 31 + factor.shift);
+    return (struct fixed_point){(int32_t)(((uint64_t)factor.multiplier << bits) / count),
+                                factor.shift - bits};
+}
+
+struct fixed_point requantize_factor(const struct requantize_attrs *attrs)
+{
+    return fixed_point_from_double((double)attrs->a_scale * attrs->b_scale / attrs->output.y.scale);
 }

@@ -27,6 +27,11 @@ int64_t quantized_element(const struct tensor *tensor, size_t index);
 /* The byte that a real bound of the output comes to. */
 int64_t quantized_bound(const struct quantized_output *output, float bound);
 
+/* The factors that every back end scales by. `count` is the number of terms in a sum. */
+struct qbinary qbinary_of(const struct qbinary_attrs *attrs);
+struct fixed_point qreduce_factor(const struct qreduce_attrs *attrs, size_t count);
+struct fixed_point requantize_factor(const struct requantize_attrs *attrs);
+
 static inline struct byte_coding quantized_coding(enum dtype dtype, struct quantization parameters)
 {
     return byte_coding(dtype == DTYPE_I8, (int32_t)parameters.zero_point);

@@ -14,10 +14,9 @@ static void scale_range(const void *context, size_t begin, size_t end, void *scr
     const struct step *step = context;
     const struct requantize_attrs *attrs = step->attrs;
     struct byte_range range = quantized_range(&attrs->output);
-    step->kernels->bytewise.requantize(
-        (uint8_t *)step->out->data + begin, (const float *)step->in->data + begin, end - begin,
-        fixed_point_from_double((double)attrs->a_scale * attrs->b_scale / attrs->output.y.scale),
-        &range);
+    step->kernels->bytewise.requantize((uint8_t *)step->out->data + begin,
+                                       (const float *)step->in->data + begin, end - begin,
+                                       requantize_factor(attrs), &range);
 }
 
 static bool run(const struct step *step, struct error *err UNUSED)
