@@ -4,18 +4,12 @@
 #include "base/mem.h"
 #include "engine/compiled.h"
 #include "engine/cpu/worker.h"
+#include "engine/device/plan.h"
 #include "engine/ir/evaluate.h"
 #include "engine/routine.h"
 
 /* A binding that holds more values than this is not cached, which bounds the cache's size. */
 enum { MAX_CACHED_VALUE_BYTES = 256 << 10 };
-
-struct binding {
-    atomic_size_t references;
-    const struct model *model;
-    struct plan plan;
-    struct binding_info info;
-};
 
 static bool fits_port(const struct shape *shape, const struct shape *declared)
 {
@@ -90,8 +84,21 @@ static bool keep_shapes(struct binding *binding, const struct tensor *inputs, st
     return binding->plan.inputs || error_no_memory(err);
 }
 
+static bool make_plan(struct binding *binding, const struct tensor *inputs, struct worker *worker,
+                      struct error *err)
+{
+    const struct model *model = binding->model;
+    if (model->routine)
+        return keep_shapes(binding, inputs, err);
+    if (!model->on_gpu)
+        return plan_init(&binding->plan, model->program, inputs, err);
+    binding->on_gpu =
+        gpu_plan_new(&binding->plan, model->on_gpu, inputs, slot_of_worker(worker), err);
+    return binding->on_gpu != NULL;
+}
+
 static struct binding *binding_new(const struct model *model, const struct tensor *inputs,
-                                   struct error *err)
+                                   struct worker *worker, struct error *err)
 {
     OWNED(binding) *binding = mem_new(1, sizeof *binding);
     if (!binding) {
@@ -100,8 +107,7 @@ static struct binding *binding_new(const struct model *model, const struct tenso
     }
     binding->references = 1;
     binding->model = model;
-    if (model->routine ? !keep_shapes(binding, inputs, err)
-                       : !plan_init(&binding->plan, model->program, inputs, err))
+    if (!make_plan(binding, inputs, worker, err))
         return NULL;
     describe(binding);
     return MOVE(binding);
@@ -131,6 +137,12 @@ struct binding *model_find_binding(struct model *model, const struct tensor *inp
 
 struct binding *model_bind(struct model *model, const struct tensor *inputs, struct error *err)
 {
+    return model_bind_for(model, inputs, NULL, err);
+}
+
+struct binding *model_bind_for(struct model *model, const struct tensor *inputs,
+                               struct worker *worker, struct error *err)
+{
     for (size_t i = 0; i < model->info.n_inputs; i++)
         if (!check_input(model, &model->info.inputs[i], &inputs[i], err))
             return NULL;
@@ -139,7 +151,7 @@ struct binding *model_bind(struct model *model, const struct tensor *inputs, str
         return binding;
 
     /* Two threads may bind the same shapes at once; the spare copy ages out of the cache. */
-    binding = binding_new(model, inputs, err);
+    binding = binding_new(model, inputs, worker, err);
     if (!binding ||
         binding->plan.copied_bytes + binding->plan.constant_bytes > MAX_CACHED_VALUE_BYTES)
         return binding;
@@ -183,6 +195,9 @@ bool binding_run(const struct binding *binding, struct worker *worker, const str
     worker->stop = run->stop;
     if (binding->model->routine)
         return routine_run(binding->model->routine, worker, run, err);
+    if (binding->on_gpu)
+        return gpu_plan_run(binding->on_gpu, slot_of_worker(worker), run, binding->info.outputs,
+                            err);
     return plan_run(&binding->plan, worker_queue(worker), &worker->arena, run->inputs, run->outputs,
                     run->step_ns, err);
 }

@@ -4,7 +4,7 @@
 
 #include "engine/model.h"
 #include "engine/passes/rows.h"
-#include "engine/plan/program.h"
+#include "engine/plan/plan.h"
 
 enum { CACHED_BINDINGS = 64 };
 
@@ -16,16 +16,33 @@ struct model {
     struct model_info info;
     struct rows_proof rows;
 
+    struct replica *replicas; /* of a whole model, one for each GPU */
+    size_t n_replicas;
+    struct gpu_program *on_gpu; /* in a replica: the program's share there, if it has one */
+
     pthread_mutex_t cache_lock;
     struct binding *cache[CACHED_BINDINGS]; /* the most recently used first, then NULLs */
 };
+
+struct binding {
+    atomic_size_t references;
+    const struct model *model;
+    struct plan plan;
+    struct gpu_plan *on_gpu; /* if the model has a share there; then `plan` has no places */
+    struct binding_info info;
+};
+
+/* As model_bind. A replica is bound and run only by the worker of a slot on its GPU. */
+struct binding *model_bind_for(struct model *model, const struct tensor *inputs,
+                               struct worker *worker, struct error *err);
 
 /* Shared by a model and all of its parts. */
 struct compilation {
     const struct kernels *kernels;
     size_t max_tensor_bytes;
     unsigned skipped_passes;
-    size_t spare_copy_bytes; /* for constants that several parts need */
+    size_t spare_copy_bytes;   /* for constants that several parts need */
+    struct gpu_target *target; /* for a replica */
 };
 
 enum model_part {

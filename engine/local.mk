@@ -3,6 +3,7 @@ engine_sources = \
 	%D%/compiled.h \
 	%D%/gpu.h \
 	%D%/model.c %D%/model.h \
+	%D%/replica.c %D%/replica.h %D%/replica_check.c \
 	%D%/routine.c %D%/routine.h %D%/routine_run.c
 engine_generated =
 
@@ -18,4 +19,4 @@ noinst_LIBRARIES += %D%/libengine.a
 %C%_libengine_a_SOURCES = $(engine_sources)
 nodist_%C%_libengine_a_SOURCES = $(engine_generated)
 
-engine_libs = %D%/libengine.a $(kernels_libs) $(PROTOBUF_C_LIBS)
+engine_libs = %D%/libengine.a $(kernels_libs) $(PROTOBUF_C_LIBS) -ldl

@@ -8,9 +8,11 @@
 #include "base/mem.h"
 #include "engine/compiled.h"
 #include "engine/cpu/backend.h"
+#include "engine/device/clone.h"
 #include "engine/import/import.h"
 #include "engine/ir/print.h"
 #include "engine/passes/passes.h"
+#include "engine/replica.h"
 #include "engine/routine.h"
 #include "kernels/kernels.h"
 
@@ -53,6 +55,17 @@ static bool optimise(struct model *model, struct graph *graph, enum model_part p
     return !graph_failed(graph);
 }
 
+/* Takes the graph. */
+static bool make_program(struct model *model, struct graph *graph, enum model_part part,
+                         struct gpu_target *target, struct error *err)
+{
+    model->program = program_new(graph, &cpu_backend, model->kernels, model->max_tensor_bytes, err);
+    return model->program &&
+           (!target ||
+            gpu_program_new(model->program, target, part == PART_WHOLE, &model->on_gpu, err)) &&
+           program_pack(model->program, err);
+}
+
 struct model *model_compile_part(struct graph *graph, enum model_part part,
                                  struct compilation *compilation, struct error *err)
 {
@@ -73,10 +86,8 @@ struct model *model_compile_part(struct graph *graph, enum model_part part,
     }
     if (is_staged)
         model->routine = routine_new(MOVE(owned), compilation, err);
-    else
-        model->program =
-            program_new(MOVE(owned), &cpu_backend, model->kernels, model->max_tensor_bytes, err);
-    if (!model->routine && !model->program)
+    if (is_staged ? !model->routine
+                  : !make_program(model, MOVE(owned), part, compilation->target, err))
         return NULL;
     model->info.weight_bytes =
         model->routine ? model->routine->weight_bytes : model->program->weight_bytes;
@@ -93,7 +104,17 @@ struct model *model_compile(struct graph *graph, const struct model_options *opt
         .skipped_passes = options->skipped_passes,
         .spare_copy_bytes = copy_allowance_bytes,
     };
-    return model_compile_part(graph, PART_WHOLE, &compilation, err);
+    if (!options->n_gpus || graph_failed(graph))
+        return model_compile_part(graph, PART_WHOLE, &compilation, err);
+
+    const struct compilation fresh = compilation;
+    OWNED(graph) *source = graph_clone(graph, err);
+    if (!source) {
+        graph_free(graph);
+        return NULL;
+    }
+    OWNED(model) *model = model_compile_part(graph, PART_WHOLE, &compilation, err);
+    return model && replicas_new(model, MOVE(source), options, &fresh, err) ? MOVE(model) : NULL;
 }
 
 /* The file's bytes are gone by the time that this returns, and the weights get packed. */
@@ -120,6 +141,8 @@ void model_free(struct model *model)
         return;
     for (size_t i = 0; i < CACHED_BINDINGS; i++)
         binding_free(model->cache[i]);
+    replicas_free(model);
+    gpu_program_free(model->on_gpu);
     program_free(model->program);
     routine_free(model->routine);
     pthread_mutex_destroy(&model->cache_lock);
@@ -142,6 +165,8 @@ void model_print_graph(const struct model *model, struct buffer *out)
 {
     if (model->routine)
         routine_print(model->routine, out);
+    else if (model->on_gpu)
+        gpu_program_print(model->on_gpu, out);
     else
         graph_print(model->program->graph, out);
 }

@@ -79,7 +79,7 @@ static bool call_model(struct model *model, const struct held *in, struct held *
         return error_no_memory(context->err);
     for (size_t i = 0; i < n_in; i++)
         inputs[i] = in[i].tensor;
-    OWNED(binding) *binding = model_bind(model, inputs, context->err);
+    OWNED(binding) *binding = model_bind_for(model, inputs, context->worker, context->err);
     if (!binding)
         return false;
     if (model->routine)

@@ -73,7 +73,7 @@ static void print_attr(const struct attr *attr, const char *field, struct buffer
     }
 }
 
-static void print_node(const struct node *node, struct buffer *out)
+void node_print(const struct node *node, struct buffer *out)
 {
     for (size_t i = 0; i < node->n_outputs; i++) {
         buffer_puts(out, i ? ", " : "");
@@ -116,7 +116,7 @@ void graph_print(const struct graph *graph, struct buffer *out)
     for (const struct node *node = graph->first; node; node = node->next) {
         for (size_t i = 0; i < node->n_inputs; i++)
             declare_once(node->inputs[i], declared, out);
-        print_node(node, out);
+        node_print(node, out);
     }
     for (size_t i = 0; i < graph->n_outputs; i++) {
         declare_once(graph->outputs[i].value, declared, out);

@@ -11,3 +11,5 @@
 #include "engine/ir/graph.h"
 
 void graph_print(const struct graph *graph, struct buffer *out);
+/* One such line. */
+void node_print(const struct node *node, struct buffer *out);

@@ -127,7 +127,8 @@ static bool add_step(struct binder *binder, const struct instruction *instructio
         return true;
     }
 
-    size_t workspace_bytes = program->backend->bind(node->op, &step);
+    size_t workspace_bytes =
+        instruction->is_elsewhere ? 0 : program->backend->bind(node->op, &step);
     if (workspace_bytes > PTRDIFF_MAX) {
         error_set(err, ERROR_TOO_LARGE, "it needs more memory than can be addressed");
         node_prefix_error(node, err);
@@ -169,8 +170,8 @@ static bool seed_types(struct binder *binder, const struct tensor *inputs)
     return plan->inputs != NULL;
 }
 
-bool plan_init(struct plan *plan, const struct program *program, const struct tensor *inputs,
-               struct error *err)
+struct bound_value *plan_list_steps(struct plan *plan, const struct program *program,
+                                    const struct tensor *inputs, struct error *err)
 {
     const struct graph *graph = program->graph;
     *plan = (struct plan){.program = program};
@@ -186,25 +187,34 @@ bool plan_init(struct plan *plan, const struct program *program, const struct te
         .evaluator.kernels = program->kernels,
     };
     if (!plan->steps || !plan->outputs || !plan->output_places || !binder.types || !binder.values ||
-        !binder.in || !seed_types(&binder, inputs))
-        return error_no_memory(err);
+        !binder.in || !seed_types(&binder, inputs)) {
+        error_no_memory(err);
+        return NULL;
+    }
 
     for (size_t at = 0; at < program->n_instructions; at++) {
         const struct instruction *instruction = &program->instructions[at];
         if (!infer_node(&binder, instruction->node, err)) {
             node_prefix_error(instruction->node, err);
-            return false;
+            return NULL;
         }
         if (instruction->stage == STAGE_BIND && !evaluate_now(&binder, instruction->node, err))
-            return false;
+            return NULL;
         if (instruction->stage == STAGE_RUN && !add_step(&binder, instruction, err))
-            return false;
+            return NULL;
     }
     for (size_t i = 0; i < graph->n_outputs; i++) {
         plan->outputs[i] = binder.values[graph->outputs[i].value->id].tensor;
         plan->outputs[i].data = NULL;
     }
-    return memory_plan(plan, binder.values, err);
+    return MOVE(binder.values);
+}
+
+bool plan_init(struct plan *plan, const struct program *program, const struct tensor *inputs,
+               struct error *err)
+{
+    AUTO_FREE struct bound_value *values = plan_list_steps(plan, program, inputs, err);
+    return values && memory_plan(plan, values, err);
 }
 
 void plan_clear(struct plan *plan)

@@ -34,6 +34,9 @@ struct plan {
 /* The inputs must have the types and ranks that the graph declares. */
 bool plan_init(struct plan *plan, const struct program *program, const struct tensor *inputs,
                struct error *err);
+/* The first half of that, without places. Returns the values by id, for the caller to free. */
+struct bound_value *plan_list_steps(struct plan *plan, const struct program *program,
+                                    const struct tensor *inputs, struct error *err);
 void plan_clear(struct plan *plan);
 
 /* The memory in which one thread runs plans, of any model. Start with the first two set. */

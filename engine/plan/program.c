@@ -17,6 +17,7 @@ static bool list_nodes_and_values(struct program *program)
 {
     struct graph *graph = program->graph;
     size_t n_nodes = 0;
+    program->n_instructions = program->n_values = 0;
     for (const struct node *node = graph->first; node; node = node->next)
         n_nodes++;
     program->instructions = graph_alloc(graph, n_nodes, sizeof *program->instructions);
@@ -91,7 +92,7 @@ static bool pack_weights(struct program *program)
     for (size_t at = 0; at < program->n_instructions; at++) {
         struct instruction *instruction = &program->instructions[at];
         const struct node *node = instruction->node;
-        if (instruction->stage != STAGE_RUN)
+        if (instruction->stage != STAGE_RUN || instruction->is_elsewhere)
             continue;
         if (!program->backend->supports(node))
             graph_fail(graph, ERROR_UNSUPPORTED, "%s cannot run it", program->backend->name);
@@ -133,10 +134,23 @@ struct program *program_new(struct graph *graph, const struct backend *backend,
         .kernels = kernels,
         .max_tensor_bytes = max_tensor_bytes,
     };
-    if (list_nodes_and_values(program) && assign_stages(program) && pack_weights(program))
-        return MOVE(program);
-    *err = graph->error;
-    return NULL;
+    return program_list(program, err) ? MOVE(program) : NULL;
+}
+
+bool program_list(struct program *program, struct error *err)
+{
+    if (list_nodes_and_values(program) && assign_stages(program))
+        return true;
+    *err = program->graph->error;
+    return false;
+}
+
+bool program_pack(struct program *program, struct error *err)
+{
+    if (pack_weights(program))
+        return true;
+    *err = program->graph->error;
+    return false;
 }
 
 void program_free(struct program *program)

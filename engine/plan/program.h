@@ -11,6 +11,7 @@ enum stage {
 struct instruction {
     const struct node *node;
     enum stage stage;
+    bool is_elsewhere; /* another device runs it, so the back end is not asked about it */
     struct prepared prepared;
 };
 
@@ -26,9 +27,14 @@ struct program {
     bool *decides_shape;         /* by id; such inputs are part of a plan's key */
 };
 
-/* Takes the graph, even when it fails. */
+/* Lists the instructions. Takes the graph, even when it fails. */
 struct program *program_new(struct graph *graph, const struct backend *backend,
                             const struct kernels *kernels, size_t max_tensor_bytes,
                             struct error *err);
 void program_free(struct program *program);
 DEFINE_OWNED(program);
+
+/* Lists them anew, after the graph has changed. */
+bool program_list(struct program *program, struct error *err);
+/* Packs the weights. That finishes the program. */
+bool program_pack(struct program *program, struct error *err);
