@@ -1,6 +1,5 @@
 #include "engine/model.h"
 
-#include <libgen.h>
 #include <string.h>
 
 #include "base/blob.h"
@@ -118,20 +117,17 @@ struct model *model_compile(struct graph *graph, const struct model_options *opt
 }
 
 /* The file's bytes are gone by the time that this returns, and the weights get packed. */
-static struct graph *import_file(const char *path, struct error *err)
+static struct graph *import_file(const char *path, const struct model_options *options,
+                                 struct error *err)
 {
-    AUTO_FREE char *folder = mem_strdup(path);
-    if (!folder) {
-        error_no_memory(err);
-        return NULL;
-    }
+    struct import_origin origin = {path, options->root, options->before_read, options->context};
     OWNED(blob) *file = blob_read(path, err);
-    return file ? import_model(file->bytes, file->size, dirname(folder), err) : NULL;
+    return file ? import_model(file->bytes, file->size, &origin, err) : NULL;
 }
 
 struct model *model_load(const char *path, const struct model_options *options, struct error *err)
 {
-    struct graph *graph = import_file(path, err);
+    struct graph *graph = import_file(path, options, err);
     return graph ? model_compile(graph, options, err) : NULL;
 }
 

@@ -17,6 +17,12 @@ struct model_options {
     size_t max_tensor_bytes; /* bounds every tensor of a run; 0 means 2 GiB */
     unsigned skipped_passes; /* a set of `enum pass`, for tests */
 
+    /* For model_load, both optional. Links to external weights may lead anywhere beneath `root`.
+     * `before_read` hears of each such file, and may refuse it. */
+    const char *root;
+    bool (*before_read)(void *context, const char *path, struct error *err);
+    void *context;
+
     struct gpu *const *gpus; /* each gets a replica: see engine/gpu.h */
     size_t n_gpus;
     enum precision precision; /* of the replicas */

@@ -16,7 +16,8 @@ static const struct {
     {"GGUF", "in GGUF format; export the model to ONNX"},
 };
 
-struct graph *import_model(const uint8_t *bytes, size_t size, const char *folder, struct error *err)
+struct graph *import_model(const uint8_t *bytes, size_t size, const struct import_origin *origin,
+                           struct error *err)
 {
     if (size >= 8 && memcmp(bytes + 4, "TFL3", 4) == 0)
         return tflite_import(bytes, size, err);
@@ -31,5 +32,5 @@ struct graph *import_model(const uint8_t *bytes, size_t size, const char *folder
         error_set(err, ERROR_INVALID, "not an ONNX or TFLite model: the file is %s", verdict);
         return NULL;
     }
-    return onnx_import(bytes, size, folder, err);
+    return onnx_import(bytes, size, origin, err);
 }

@@ -11,10 +11,19 @@ static inline void import_limit_values(struct graph *graph)
         graph_fail(graph, ERROR_TOO_LARGE, "the graph needs over %d tensors", MAX_VALUES);
 }
 
-/* Recognises the format by content. External weights are looked for in `folder`; with NULL, a
- * model that has any is refused. */
-struct graph *import_model(const uint8_t *bytes, size_t size, const char *folder,
+/* Where a model's bytes came from. See `struct model_options` for the members after the path. */
+struct import_origin {
+    const char *path;
+    const char *root;
+    bool (*before_read)(void *context, const char *path, struct error *err);
+    void *context;
+};
+
+/* Recognises the format by content. With a NULL origin, a model with external weights is refused.
+ */
+struct graph *import_model(const uint8_t *bytes, size_t size, const struct import_origin *origin,
                            struct error *err);
 
-struct graph *onnx_import(const uint8_t *bytes, size_t size, const char *folder, struct error *err);
+struct graph *onnx_import(const uint8_t *bytes, size_t size, const struct import_origin *origin,
+                          struct error *err);
 struct graph *tflite_import(const uint8_t *bytes, size_t size, struct error *err);

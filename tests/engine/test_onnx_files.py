@@ -132,10 +132,19 @@ class ExternalData(FileTest):
         self.assert_adds(adding_external(location="weights.bin", offset=3, length=12))
         self.assert_adds(adding_external(location="./weights.bin", offset=3))
 
-    def test_link_out_of_the_folder(self):
-        (self.daemon.home / "blob").write_bytes(WEIGHTS.tobytes())
-        (self.folder / "..linked").symlink_to("../../../blob")
+    def test_links_may_lead_anywhere_in_the_repository(self):
+        (self.daemon.repository / "common.bin").write_bytes(WEIGHTS.tobytes())
+        (self.folder / "..linked").symlink_to("../../common.bin")
         self.assert_adds(adding_external(location="..linked"))
+
+    def test_links_must_not_leave_the_repository(self):
+        outside = self.daemon.home / "models-private"
+        outside.mkdir()
+        (outside / "blob").write_bytes(WEIGHTS.tobytes())
+        (self.folder / "file").symlink_to("../../../models-private/blob")
+        (self.folder / "folder").symlink_to(outside)
+        for location in ("file", "folder/blob"):
+            self.assert_refused(adding_external(location=location), location, "leads out of the repository")
 
     def test_path_must_stay_in_the_folder(self):
         for location in (self.folder / "weights.bin", "../1/weights.bin", "./../1/weights.bin", ""):

@@ -9,6 +9,7 @@
 
 #include "base/blob.h"
 #include "base/checked.h"
+#include "engine/import/onnx/location.h"
 #include "engine/import/onnx/model_file.h"
 
 enum { LOCATION_EXTERNAL = 1 };
@@ -54,6 +55,7 @@ bool onnx_check_rank(size_t rank, struct error *err)
 
 void onnx_external_clear(struct onnx_external *external)
 {
+    name_map_clear(&external->paths);
     name_map_clear(&external->files);
     region_clear(&external->region);
 }
@@ -128,15 +130,6 @@ static bool external_number(const Onnx__Tensor *proto, const char *key, uint64_t
     return true;
 }
 
-/* Only the text is judged. Links may lead anywhere, as they do in a Hugging Face cache. */
-static bool stays_in_folder(const char *path)
-{
-    for (const char *at = path; (at = strstr(at, "..")); at++)
-        if ((at == path || at[-1] == '/') && (at[2] == '/' || !at[2]))
-            return false;
-    return *path && *path != '/';
-}
-
 static bool count_read(struct onnx_external *external, int fd, size_t size_bytes, struct error *err)
 {
     struct stat status;
@@ -179,19 +172,22 @@ static bool find_offset(const Onnx__Tensor *proto, size_t size_bytes, uint64_t f
     return true;
 }
 
-static int open_external(const char *folder, const char *location, uint64_t *file_bytes,
+static int open_external(struct onnx_external *external, const char *location, uint64_t *file_bytes,
                          struct error *err)
 {
-    char path[PATH_MAX];
-    if (!stays_in_folder(location))
-        error_set(err, ERROR_INVALID, "the path must be relative, and without \"..\"");
-    else if (!folder)
-        error_set(err, ERROR_INVALID, "the model did not come from a folder");
-    else if ((size_t)snprintf(path, sizeof path, "%s/%s", folder, location) >= sizeof path)
-        error_set(err, ERROR_INVALID, "the path is too long");
-    else
-        return blob_open(path, file_bytes, err);
-    return -1;
+    char *path = name_map_get(&external->paths, location);
+    if (!path) {
+        char real_path[PATH_MAX];
+        if (!onnx_locate(external->origin, location, real_path, err))
+            return -1;
+        const char *key = region_strdup(&external->region, location);
+        path = region_strdup(&external->region, real_path);
+        if (!key || !path || !name_map_put(&external->paths, key, path)) {
+            error_no_memory(err);
+            return -1;
+        }
+    }
+    return blob_open(path, file_bytes, err);
 }
 
 static struct value *from_external(struct graph *graph, const struct tensor *wanted,
@@ -204,7 +200,7 @@ static struct value *from_external(struct graph *graph, const struct tensor *wan
     uint64_t file_bytes, offset;
     struct value *value = NULL;
 
-    int fd = open_external(external->folder, location, &file_bytes, err);
+    int fd = open_external(external, location, &file_bytes, err);
     if (fd >= 0) {
         if (find_offset(proto, size_bytes, file_bytes, &offset, err) &&
             count_read(external, fd, size_bytes, err))

@@ -4,9 +4,12 @@
 #include "engine/import/onnx/wire.h"
 #include "engine/ir/graph.h"
 
-/* The files of external data. Set `folder`, which may be NULL, and zero the rest. */
+struct import_origin;
+
+/* The files of external data. Set `origin`, which may be NULL, and zero the rest. */
 struct onnx_external {
-    const char *folder;
+    const struct import_origin *origin;
+    struct name_map paths; /* from a location to its real path, which has passed the checks */
     struct name_map files; /* by device and inode */
     struct region region;
 };

@@ -5,6 +5,7 @@ onnx_units = \
 	%D%/half_floats.c \
 	%D%/geometry.c \
 	%D%/initializer.c \
+	%D%/location.c \
 	%D%/known.c \
 	%D%/lower_attention.c \
 	%D%/lower_control.c \
@@ -30,7 +31,8 @@ onnx_units = \
 engine_sources += $(onnx_units) \
 	%D%/activations.h %D%/attention.h %D%/sizes.h \
 	%D%/function.h %D%/half_floats.h %D%/known.h %D%/scope.h \
-	%D%/geometry.h %D%/initializer.h %D%/model_file.h %D%/node.h %D%/operators.h %D%/wire.h
+	%D%/geometry.h %D%/initializer.h %D%/location.h %D%/model_file.h %D%/node.h \
+	%D%/operators.h %D%/wire.h
 
 onnx_generated = %D%/onnx.pb-c.c %D%/onnx.pb-c.h
 engine_generated += $(onnx_generated)

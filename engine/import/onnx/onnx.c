@@ -96,12 +96,13 @@ static bool add_outputs(struct onnx_scope *scope)
     return true;
 }
 
-struct graph *onnx_import(const uint8_t *bytes, size_t size, const char *folder, struct error *err)
+struct graph *onnx_import(const uint8_t *bytes, size_t size, const struct import_origin *origin,
+                          struct error *err)
 {
     OWNED(graph) *graph = graph_new("onnx", err);
     SCOPED(importer)
     importer = {
-        .external.folder = folder,
+        .external.origin = origin,
         .spare_bytes = FREE_EXPANSION_BYTES + EXPANSION_FACTOR * size,
     };
     struct onnx_file *file = &importer.file;

@@ -1,0 +1,10 @@
+/* engine/import/onnx/location.h: which file a model may read its external data from. */
+#pragma once
+#include <limits.h>
+
+#include "engine/import/import.h"
+
+/* Gives the path without links. It lies beneath the model's folder, the origin's root, or the
+ * folder that the model's own file links into, as both do into a Hugging Face cache's blobs/. */
+bool onnx_locate(const struct import_origin *origin, const char *location, char real_path[PATH_MAX],
+                 struct error *err);
