@@ -1,9 +1,12 @@
 #include "base/mem.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/checked.h"
 #include "base/macros.h"
@@ -57,6 +60,33 @@ char *mem_strdup(const char *text)
 void mem_free(void *memory)
 {
     free(memory);
+}
+
+/* malloc_trim spares the free end of a thread's own heap, which can reach 64 MiB. So we borrow all
+ * that is free, and have the kernel drop its pages. */
+static void drop_free_pages(void)
+{
+#if __GLIBC_PREREQ(2, 33) && !defined(__SANITIZE_ADDRESS__)
+    enum { BLOCK_BYTES = 1 << 20 };
+    size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    void **chain = NULL, **block;
+    for (size_t n = mallinfo2().fordblks / BLOCK_BYTES; n && (block = malloc(BLOCK_BYTES)); n--) {
+        char *first_page = (char *)block + page_bytes - (uintptr_t)block % page_bytes;
+        madvise(first_page, BLOCK_BYTES - page_bytes, MADV_DONTNEED);
+        *block = chain;
+        chain = block;
+    }
+    while ((block = chain)) {
+        chain = *block;
+        free(block);
+    }
+#endif
+}
+
+void mem_give_back(void)
+{
+    drop_free_pages();
+    malloc_trim(0);
 }
 
 uint64_t mem_allocation_count(void)

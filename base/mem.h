@@ -12,6 +12,9 @@ void *mem_resize(void *memory, size_t count, size_t size); /* on failure `memory
 char *mem_strndup(const char *text, size_t length);
 char *mem_strdup(const char *text);
 void mem_free(void *memory);
+/* Returns freed memory to the system, most thoroughly what this thread had allocated. It takes a
+ * millisecond or more, and holds up other threads' allocations. */
+void mem_give_back(void);
 
 /* `AUTO_FREE char *p` calls mem_free(p) at the end of the scope. */
 #define AUTO_FREE __attribute__((cleanup(mem_cleanup)))

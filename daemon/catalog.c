@@ -23,10 +23,17 @@ PRINTF_LIKE(2) static void format_path(char *path, const char *format, ...)
     va_end(arguments);
 }
 
+static bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* A link that leads nowhere counts, so that loading it tells what is wrong. */
 static bool is_file(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    return lstat(path, &status) == 0 && (S_ISREG(status.st_mode) || !is_folder(path));
 }
 
 static bool is_valid_name(const char *name)
@@ -52,13 +59,18 @@ static struct name last_part(const char *path)
     return name;
 }
 
+static void drop_suffix(struct name *name)
+{
+    char *dot = strrchr(name->text, '.');
+    if (dot && dot != name->text)
+        *dot = '\0';
+}
+
 /* The stem, or for model.* the name of its folder. */
 static struct name name_of_loose_file(const char *path)
 {
     struct name name = last_part(path);
-    char *dot = strrchr(name.text, '.');
-    if (dot && dot != name.text)
-        *dot = '\0';
+    drop_suffix(&name);
     if (strcmp(name.text, "model") != 0)
         return name;
 
@@ -68,94 +80,173 @@ static struct name name_of_loose_file(const char *path)
     return realpath(folder, real_folder) && real_folder[1] ? last_part(real_folder) : name;
 }
 
-/* The files that claim one name. More than one is a mistake that we must not settle by chance. */
-struct claims {
+/* The files that claim one name. */
+struct search {
+    struct region *memory;
+    struct footprint *folders; /* or NULL */
+    struct buffer files;       /* of struct model_file */
     size_t count;
-    struct model_file files[2];
+    const char *home;  /* the repository of the first */
+    size_t n_homes;    /* loose files and folders that have any */
+    const char *rival; /* the first file of the second of those */
+    bool is_in_folder;
 };
 
-static void claim(struct claims *claims, const char *path, int64_t version)
+static void search_clear(struct search *search)
 {
-    if (claims->count == COUNT_OF(claims->files))
-        return;
-    struct model_file *file = &claims->files[claims->count++];
-    format_path(file->path, "%s", path);
-    file->version = version;
+    buffer_clear(&search->files);
 }
 
-/* Claims `stem` with each suffix under which it exists, and says whether there was any. */
-static bool claim_stem(struct claims *claims, const char *stem, int64_t version)
+static void claim(struct search *search, const char *path, int64_t version)
 {
-    bool found = false;
+    search->count++;
+    if (!search->memory)
+        return; /* it only counts */
+    struct model_file file = {region_strdup(search->memory, path), version};
+    buffer_append(&search->files, &file, sizeof file);
+    search->files.failed |= !file.path;
+    if (search->n_homes && !search->rival)
+        search->rival = file.path;
+}
+
+/* Claims `stem` with each suffix under which it exists. */
+static void claim_stem(struct search *search, const char *stem, int64_t version)
+{
     for (size_t i = 0; i < COUNT_OF(SUFFIXES); i++) {
         char path[PATH_MAX];
         format_path(path, "%s%s", stem, SUFFIXES[i]);
-        if (is_file(path)) {
-            claim(claims, path, version);
-            found = true;
-        }
+        errno = 0;
+        /* A version that we may not look into must not pass for one that was deleted. */
+        if (is_file(path) || (errno == EACCES && version > 1 && i == 0))
+            claim(search, path, version);
     }
-    return found;
 }
 
-/* The highest version whose folder holds a model, or 0. */
-static int64_t highest_version(const char *folder)
+static DIR *open_folder(struct footprint *folders, const char *path)
 {
-    DIR *listing = opendir(folder);
+    if (folders)
+        footprint_add(folders, path);
+    return opendir(path);
+}
+
+static void claim_versions(struct search *search, const char *folder)
+{
+    DIR *listing = is_folder(folder) ? open_folder(search->folders, folder) : NULL;
     if (!listing)
-        return 0;
-    int64_t highest = 0, version;
+        return;
+    char path[PATH_MAX];
+    size_t before = search->count;
     for (const struct dirent *item; (item = readdir(listing));) {
-        char stem[PATH_MAX];
-        format_path(stem, "%s/%s/model", folder, item->d_name);
-        if (parse_version(item->d_name, &version) && version > highest &&
-            claim_stem(&(struct claims){0}, stem, version))
-            highest = version;
+        int64_t version;
+        if (!parse_version(item->d_name, &version))
+            continue;
+        format_path(path, "%s/%s", folder, item->d_name);
+        if (search->folders)
+            footprint_add(search->folders, path);
+        format_path(path, "%s/%s/model", folder, item->d_name);
+        claim_stem(search, path, version);
     }
     closedir(listing);
-    return highest;
+    format_path(path, "%s/model", folder);
+    if (search->count == before)
+        claim_stem(search, path, 1);
 }
 
-static void claim_in_repository(struct claims *claims, const char *repository, const char *name)
+static void claim_in_repository(struct search *search, const char *repository, const char *name)
 {
-    char folder[PATH_MAX], stem[PATH_MAX];
-    format_path(folder, "%s/%s", repository, name);
-    if (!is_valid_name(name) || !folder[0])
+    char stem[PATH_MAX];
+    format_path(stem, "%s/%s", repository, name);
+    if (!is_valid_name(name) || !stem[0])
         return;
-    claim_stem(claims, folder, 1);
-    int64_t version = highest_version(folder);
-    if (version)
-        format_path(stem, "%s/%lld/model", folder, (long long)version);
-    else
-        format_path(stem, "%s/model", folder);
-    claim_stem(claims, stem, version ? version : 1);
+    size_t before = search->count;
+    claim_stem(search, stem, 1);
+    size_t between = search->count;
+    search->n_homes += between > before;
+    claim_versions(search, stem);
+    search->n_homes += search->count > between;
+    if (before == 0 && search->count) {
+        search->home = repository;
+        search->is_in_folder = search->count > between;
+    }
 }
 
-bool catalog_find(const struct settings *settings, const char *name, struct model_file *file,
+static int compare_files(const void *a, const void *b)
+{
+    const struct model_file *first = a, *second = b;
+    if (first->version == second->version)
+        return strcmp(first->path, second->path);
+    return first->version > second->version ? -1 : 1;
+}
+
+/* Two files for one version are a mistake that we must not settle by chance. */
+static bool refuse_twins(const char *name, const char *one, const char *other, struct error *err)
+{
+    return error_set(err, ERROR_INVALID, "model '%s' is both %s and %s; rename one", name, one,
+                     other);
+}
+
+static void locate_settings(char *path, const struct search *search, const char *name,
+                            const char *file)
+{
+    if (search->home) {
+        format_path(path, "%s/%s%sinferd.json", search->home, name,
+                    search->is_in_folder ? "/" : ".");
+        return;
+    }
+    struct name base = last_part(file);
+    int folder_length = (int)(strlen(file) - strlen(base.text));
+    drop_suffix(&base);
+    format_path(path, "%.*s%s.inferd.json", folder_length, file, base.text);
+    if (strcmp(base.text, "model") == 0 && !is_file(path)) /* as it would in a repository */
+        format_path(path, "%.*sinferd.json", folder_length, file);
+}
+
+void catalog_model_clear(struct catalog_model *model)
+{
+    region_clear(&model->memory);
+}
+
+bool catalog_find(const struct settings *settings, const char *name, struct catalog_model *model,
                   struct error *err)
 {
-    struct claims claims = {0};
-    for (size_t i = 0; i < settings->model_files.count; i++)
-        if (strcmp(name_of_loose_file(settings->model_files.items[i]).text, name) == 0)
-            claim(&claims, settings->model_files.items[i], 1);
-    if (claims.count == 0 && !is_valid_name(name))
+    SCOPED(search) search = {.memory = &model->memory};
+    for (size_t i = 0; i < settings->model_files.count; i++) {
+        if (strcmp(name_of_loose_file(settings->model_files.items[i]).text, name) == 0) {
+            claim(&search, settings->model_files.items[i], 1);
+            search.n_homes++;
+        }
+    }
+    if (search.count == 0 && !is_valid_name(name))
         return error_set(err, ERROR_INVALID,
                          "'%.300s' is no model name: a name is one file name, and does not start "
                          "with a dot",
                          name);
     for (size_t i = 0; i < settings->repositories.count; i++)
-        claim_in_repository(&claims, settings->repositories.items[i], name);
-
-    if (claims.count == 0)
+        claim_in_repository(&search, settings->repositories.items[i], name);
+    if (search.count == 0)
         return error_set(err, ERROR_NOT_FOUND,
                          "Request for unknown model '%s': no repository has %s.onnx, %s.tflite, "
                          "or model.onnx or model.tflite in %s/<version>/",
                          name, name, name, name);
-    if (claims.count > 1)
-        return error_set(err, ERROR_INVALID, "model '%s' is both %s and %s; rename one", name,
-                         claims.files[0].path, claims.files[1].path);
-    *file = claims.files[0];
-    return true;
+
+    struct model_file *files = region_copy(&model->memory, search.files.data, search.files.size, 1);
+    if (!files || search.files.failed)
+        return error_no_memory(err);
+    if (search.rival)
+        return refuse_twins(name, files[0].path, search.rival, err);
+    qsort(files, search.count, sizeof *files, compare_files);
+    for (size_t i = 1; i < search.count; i++)
+        if (files[i].version == files[i - 1].version)
+            return refuse_twins(name, files[i - 1].path, files[i].path, err);
+
+    char path[PATH_MAX];
+    locate_settings(path, &search, name, files[0].path);
+    model->files = files;
+    model->n_files = search.count;
+    model->repository = search.home;
+    model->has_settings = is_file(path);
+    model->settings_path = region_strdup(&model->memory, path);
+    return model->settings_path || error_no_memory(err);
 }
 
 static bool list_loose_file(const char *path, struct region *memory, struct text_list *names,
@@ -170,9 +261,9 @@ static bool list_loose_file(const char *path, struct region *memory, struct text
 }
 
 static bool list_repository(const char *repository, struct region *memory, struct text_list *names,
-                            struct error *err)
+                            struct footprint *folders, struct error *err)
 {
-    DIR *listing = opendir(repository);
+    DIR *listing = open_folder(folders, repository);
     if (!listing)
         return error_set(err, ERROR_IO, "model repository %s: %s", repository, strerror(errno));
     bool ok = true;
@@ -180,19 +271,18 @@ static bool list_repository(const char *repository, struct region *memory, struc
         char path[PATH_MAX];
         format_path(path, "%s/%s", repository, item->d_name);
         struct name name = last_part(item->d_name);
-        char *dot = strrchr(name.text, '.');
-        if (dot && is_file(path))
-            *dot = '\0';
-        struct claims claims = {0};
-        claim_in_repository(&claims, repository, name.text);
-        ok = claims.count == 0 || text_list_append(names, name.text, memory, err);
+        if (strchr(name.text, '.') && is_file(path))
+            drop_suffix(&name);
+        SCOPED(search) search = {.folders = folders};
+        claim_in_repository(&search, repository, name.text);
+        ok = search.count == 0 || text_list_append(names, name.text, memory, err);
     }
     closedir(listing);
     return ok;
 }
 
-bool catalog_list_loose(const struct settings *settings, struct region *memory,
-                        struct text_list *names, struct error *err)
+static bool list_loose(const struct settings *settings, struct region *memory,
+                       struct text_list *names, struct error *err)
 {
     bool ok = true;
     for (size_t i = 0; i < settings->model_files.count; i++)
@@ -201,11 +291,60 @@ bool catalog_list_loose(const struct settings *settings, struct region *memory,
 }
 
 bool catalog_list(const struct settings *settings, struct region *memory, struct text_list *names,
-                  struct error *err)
+                  struct footprint *folders, struct error *err)
 {
-    bool ok = catalog_list_loose(settings, memory, names, err);
-    for (size_t i = 0; i < settings->repositories.count; i++)
-        ok &= list_repository(settings->repositories.items[i], memory, names, err);
+    bool ok = list_loose(settings, memory, names, err);
+    for (size_t i = 0; i < settings->repositories.count; i++) {
+        const char *repository = settings->repositories.items[i];
+        if (!list_repository(repository, memory, names, folders, err))
+            ok = settings_blame(settings, "model-repository", i, err);
+    }
     text_list_sort_unique(names);
     return ok;
+}
+
+bool catalog_list_first(const struct settings *settings, struct region *memory,
+                        struct text_list *names, struct error *err)
+{
+    struct text_list all = {0};
+    if (!settings_check_models_given(settings, err) ||
+        !catalog_list(settings, memory, &all, NULL, err) ||
+        !list_loose(settings, memory, names, err))
+        return false;
+    if (all.count == 0 && settings->control_mode == CONTROL_NONE)
+        return error_set(err, ERROR_NOT_FOUND,
+                         "no model in %s: expected <name>.onnx, <name>.tflite, or model.onnx or "
+                         "model.tflite in <name>/<version>/",
+                         settings->repositories.items[0]);
+
+    bool wants_all = settings->control_mode != CONTROL_EXPLICIT;
+    for (size_t i = 0; i < settings->models_to_load.count; i++) {
+        const char *name = settings->models_to_load.items[i];
+        SCOPED(catalog_model) found = {0};
+        if (strcmp(name, "*") == 0)
+            wants_all = true;
+        else if (!catalog_find(settings, name, &found, err) ||
+                 !text_list_append(names, name, memory, err))
+            return settings_blame(settings, "load-model", i, err);
+    }
+    if (wants_all)
+        *names = all;
+    text_list_sort_unique(names);
+    return true;
+}
+
+bool catalog_was_deleted(const struct settings *settings, const char *repository, const char *name)
+{
+    for (size_t i = 0; i < settings->repositories.count; i++) {
+        if (strcmp(settings->repositories.items[i], repository) != 0)
+            continue;
+        char path[PATH_MAX];
+        format_path(path, "%s/%s", repository, name);
+        SCOPED(region) memory = {0};
+        struct text_list names = {0};
+        struct error ignored;
+        return !is_folder(path) && list_repository(repository, &memory, &names, NULL, &ignored) &&
+               names.count > 0;
+    }
+    return true; /* the whole repository was taken out of the settings */
 }

@@ -6,11 +6,13 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/batch.c %D%/batch.h \
 	%D%/brevity.c %D%/brevity.h \
 	%D%/catalog.c %D%/catalog.h \
+	%D%/check.c %D%/check.h \
 	%D%/config_file.c %D%/config_file.h \
 	%D%/cost.c %D%/cost.h \
 	%D%/dispatch.h \
 	%D%/door.h \
 	%D%/events.c %D%/events.h \
+	%D%/footprint.c %D%/footprint.h \
 	%D%/host.c %D%/host.h \
 	%D%/http/control.c %D%/http/control.h \
 	%D%/http/exchange.c %D%/http/exchange.h \
@@ -22,7 +24,9 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/http/site.c %D%/http/site.h \
 	%D%/http/status.c %D%/http/status.h \
 	%D%/http/traffic.c %D%/http/traffic.h \
+	%D%/http/waking.c %D%/http/waking.h \
 	%D%/inspect.c %D%/inspect.h \
+	%D%/json_file.c %D%/json_file.h \
 	%D%/json_text.h \
 	%D%/linger.c %D%/linger.h \
 	%D%/listener.c %D%/listener.h \
@@ -31,7 +35,9 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/loop.c %D%/loop.h \
 	%D%/manager.c %D%/manager.h \
 	%D%/merge.c %D%/merge.h \
+	%D%/model_json.c %D%/model_json.h \
 	%D%/model_settings.c %D%/model_settings.h \
+	%D%/model_source.c %D%/model_source.h \
 	%D%/outcome.c \
 	%D%/pace.h \
 	%D%/profile.c %D%/profile.h \
@@ -39,7 +45,15 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/quantity.c %D%/quantity.h \
 	%D%/rehearsal.c %D%/rehearsal.h \
 	%D%/report.c %D%/report.h \
-	%D%/repository.c %D%/repository.h \
+	%D%/repository.h \
+	%D%/repository/clock.c \
+	%D%/repository/entry.c \
+	%D%/repository/life.c \
+	%D%/repository/load.c \
+	%D%/repository/reload.c \
+	%D%/repository/room.c \
+	%D%/repository/state.h \
+	%D%/repository/survey.c \
 	%D%/request.c %D%/request.h \
 	%D%/runner.c \
 	%D%/sample.c %D%/sample.h \
@@ -56,6 +70,7 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/socket/reader.c %D%/socket/reader.h \
 	%D%/socket/server.c %D%/socket/server.h \
 	%D%/socket/site.c %D%/socket/site.h \
+	%D%/socket/waking.c %D%/socket/waking.h \
 	%D%/socket_file.c %D%/socket_file.h \
 	%D%/spelling.c %D%/spelling.h \
 	%D%/stats.c %D%/stats.h \

@@ -1,5 +1,6 @@
 /* daemon/main.c: the inferd command. */
 #include "config.h"
+#include "daemon/check.h"
 #include "daemon/inspect.h"
 #include "daemon/log.h"
 #include "daemon/profile.h"
@@ -10,6 +11,8 @@ enum { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
 static bool run(const struct settings *settings, struct error *err)
 {
     struct model_options options = settings_model_options(settings);
+    if (settings->check)
+        return check_all(settings, err);
     if (settings->inspect_file)
         return inspect_model(settings->inspect_file, &options, err);
     if (settings->profile_file)
@@ -35,7 +38,7 @@ int main(int argc, char **argv)
         return EXIT_OK;
     }
     if (!settings.model_files.count && !settings.repositories.count && !settings.inspect_file &&
-        !settings.profile_file) {
+        !settings.profile_file && !settings.config_file) {
         settings_print_help(stderr);
         return EXIT_USAGE;
     }

@@ -8,6 +8,7 @@ void model_settings_init(struct model_settings *settings, const struct settings 
         .max_queue_length = daemon ? daemon->max_queue_length : 1,
         .max_queue_wait_ns = daemon ? daemon->max_queue_wait_ns : UINT64_MAX,
         .versions.latest = 1,
+        .idle_lifetime_ns = daemon ? daemon->idle_lifetime_ns : 0,
     };
 }
 

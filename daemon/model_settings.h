@@ -4,7 +4,6 @@
 #include "daemon/settings.h"
 
 enum model_device { MODEL_DEVICE_AUTO, MODEL_DEVICE_CPU, MODEL_DEVICE_CUDA };
-enum model_precision { MODEL_PRECISION_FP32, MODEL_PRECISION_TF32, MODEL_PRECISION_FP16 };
 
 /* The listed versions if there are any, else the highest `latest` on disk. */
 struct version_policy {
@@ -33,7 +32,7 @@ struct padding {
 struct model_settings {
     enum model_device device; /* AUTO follows --device */
     int gpu;                  /* of MODEL_DEVICE_CUDA, or -1 for any */
-    enum model_precision precision;
+    enum precision precision;
 
     int max_batch_rows;      /* 1 never merges */
     uint64_t batch_delay_ns; /* how long a request may be held for a fuller batch; 0 by default */

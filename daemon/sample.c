@@ -84,17 +84,15 @@ static void fill(const struct tensor *tensor)
     }
 }
 
-bool sample_init(struct sample *sample, struct model *model, const char *const *shapes,
-                 size_t n_shapes, struct error *err)
+static bool make_inputs(struct sample *sample, struct model *model, struct error *err)
 {
     sample->info = model_info(model);
     sample->inputs = mem_new(sample->info->n_inputs, sizeof *sample->inputs);
-    if (!sample->inputs)
-        return error_no_memory(err);
-    for (size_t i = 0; i < n_shapes; i++)
-        if (!apply_shape(sample, shapes[i], err))
-            return false;
+    return sample->inputs || error_no_memory(err);
+}
 
+static bool fill_and_bind(struct sample *sample, struct model *model, struct error *err)
+{
     for (size_t i = 0; i < sample->info->n_inputs; i++) {
         const struct port *port = &sample->info->inputs[i];
         struct tensor *input = &sample->inputs[i];
@@ -110,6 +108,27 @@ bool sample_init(struct sample *sample, struct model *model, const char *const *
     }
     sample->binding = model_bind(model, sample->inputs, err);
     return sample->binding != NULL;
+}
+
+bool sample_init(struct sample *sample, struct model *model, const char *const *shapes,
+                 size_t n_shapes, struct error *err)
+{
+    if (!make_inputs(sample, model, err))
+        return false;
+    for (size_t i = 0; i < n_shapes; i++)
+        if (!apply_shape(sample, shapes[i], err))
+            return false;
+    return fill_and_bind(sample, model, err);
+}
+
+bool sample_init_shaped(struct sample *sample, struct model *model, const struct shape *shapes,
+                        struct error *err)
+{
+    if (!make_inputs(sample, model, err))
+        return false;
+    for (size_t i = 0; i < sample->info->n_inputs; i++)
+        sample->inputs[i] = (struct tensor){sample->info->inputs[i].dtype, shapes[i], NULL};
+    return fill_and_bind(sample, model, err);
 }
 
 void sample_clear(struct sample *sample)

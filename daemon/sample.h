@@ -12,6 +12,9 @@ struct sample {
  * model is freed, even if this fails. */
 bool sample_init(struct sample *sample, struct model *model, const char *const *shapes,
                  size_t n_shapes, struct error *err);
+/* The same with a valid shape for each input, in the model's order. */
+bool sample_init_shaped(struct sample *sample, struct model *model, const struct shape *shapes,
+                        struct error *err);
 void sample_clear(struct sample *sample);
 
 /* Appends "image [1,3,224,224], mask [1,7]". */

@@ -232,7 +232,7 @@ static bool become_ready(struct daemon *daemon, struct error *err)
 {
     daemon->is_loading = false;
     if (!daemon->can_serve)
-        return error_set(err, ERROR_INVALID, "no model could be loaded");
+        return repository_check_ready(daemon->door.repository, err); /* which says why not */
     /* Until now their clients have waited, which is better than being told that a model loads. */
     if (!activation_open(daemon->door.activation, daemon->door.loops[0], err))
         return false;

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/mem.h"
 #include "daemon/config_file.h"
 #include "daemon/host.h"
 #include "daemon/quantity.h"
@@ -101,14 +102,25 @@ static bool parse_delay(const struct setting *setting, const char *value, struct
 static bool parse_control_mode(const struct setting *setting UNUSED, const char *value,
                                struct settings *settings, struct error *err)
 {
-    if (strcmp(value, "poll") == 0)
-        return error_set(err, ERROR_UNSUPPORTED,
-                         "this version has no poll mode; use explicit, and call the load route "
-                         "when a model changes");
-    if (strcmp(value, "none") != 0 && strcmp(value, "explicit") != 0)
-        return error_set(err, ERROR_INVALID, "expected none or explicit, not '%s'", value);
-    settings->control_mode = strcmp(value, "none") == 0 ? CONTROL_NONE : CONTROL_EXPLICIT;
-    return true;
+    static const char *const names[] = {
+        [CONTROL_NONE] = "none", [CONTROL_POLL] = "poll", [CONTROL_EXPLICIT] = "explicit"};
+    for (size_t mode = 0; mode < COUNT_OF(names); mode++) {
+        if (strcmp(value, names[mode]) == 0) {
+            settings->control_mode = (enum control_mode)mode;
+            return true;
+        }
+    }
+    return error_set(err, ERROR_INVALID, "expected poll, explicit or none, not '%s'", value);
+}
+
+/* A bare number, as Triton's flag of this name has it, or any time. */
+static bool parse_seconds(const struct setting *setting, const char *value,
+                          struct settings *settings, struct error *err)
+{
+    char time[40];
+    uint64_t seconds;
+    snprintf(time, sizeof time, "%.30ss", value);
+    return parse_time(setting, quantity_read_count(value, &seconds) ? time : value, settings, err);
 }
 
 static bool parse_device(const struct setting *setting, const char *value,
@@ -169,11 +181,19 @@ static const struct setting table[] = {
      .help = "settings, as lines of name = value; flags win"},
 
     {"model-repository", "DIR", parse_item, FIELD(repositories), .heading = "Models",
-     .help = "a folder of models; may be repeated"},
-    {"model-control-mode", "MODE", parse_control_mode, .initial = "none",
-     .help = "none loads all at start; explicit, on request"},
+     .reloads = true, .help = "a folder of models; may be repeated"},
+    {"model-control-mode", "MODE", parse_control_mode, .initial = "poll",
+     .help = "poll follows the files; explicit, calls; none, neither"},
+    {"repository-poll-secs", "N", parse_seconds, FIELD(poll_interval_ns), .initial = "2",
+     .reloads = true, .help = "seconds between polls, or a time such as 500ms"},
     {"load-model", "NAME", parse_item, FIELD(models_to_load),
      .help = "load at start in explicit mode; repeatable; * is all"},
+    {"load-on-demand", NULL, parse_bool, FIELD(loads_on_demand), .initial = "false",
+     .reloads = true, .help = "leave a model on disk until a request needs it"},
+    {"model-idle-lifetime", "TIME", parse_time, FIELD(idle_lifetime_ns), .reloads = true,
+     .help = "evict a model that is unused for this long [never]"},
+    {"max-model-memory", "SIZE", parse_size, FIELD(max_model_bytes), .reloads = true,
+     .help = "all loaded models' weights [half the memory limit]"},
 
     {"http-address", "ADDRESS", parse_text, FIELD(http_address), .initial = "127.0.0.1",
      .heading = "Serving", .help = "where to listen"},
@@ -221,20 +241,20 @@ static const struct setting table[] = {
      .highest = 1024, .help = "nesting of arrays and objects"},
     {"max-tensor-size", "SIZE", parse_size, FIELD(max_tensor_bytes), .initial = "2G",
      .help = "any one tensor"},
-    {"max-request-memory", "SIZE", parse_size, FIELD(max_request_memory_bytes),
+    {"max-request-memory", "SIZE", parse_size, FIELD(max_request_memory_bytes), .reloads = true,
      .help = "all requests in flight [half the memory limit]"},
     {"max-gpu-memory", "SIZE", parse_size, FIELD(max_gpu_memory_bytes),
      .help = "models and runs on each GPU [90% of what is free]"},
     {"max-queue-length", "N", parse_int, FIELD(max_queue_length), .initial = "1024", .lowest = 1,
-     .highest = 1 << 20, .help = "requests that wait for one model"},
+     .highest = 1 << 20, .reloads = true, .help = "requests that wait for one model"},
     {"max-queue-wait", "TIME", parse_time, FIELD(max_queue_wait_ns), .initial = "60s",
-     .help = "for a request without a timeout of its own"},
+     .reloads = true, .help = "for a request without a timeout of its own"},
     {"max-batch-rows", "N", parse_int, FIELD(max_batch_rows), .initial = "32", .lowest = 1,
-     .highest = 1 << 20, .help = "rows of a merged batch; 1 never merges"},
+     .highest = 1 << 20, .reloads = true, .help = "rows of a merged batch; 1 never merges"},
     {"max-connections", "N", parse_int, FIELD(max_connections), .initial = "4096", .lowest = 1,
      .highest = 1 << 20, .help = "open connections"},
     {"max-execution-time", "TIME", parse_time, FIELD(max_execution_ns), .initial = "300s",
-     .help = "one run of a model"},
+     .reloads = true, .help = "one run of a model"},
     {"max-client-stall", "TIME", parse_time, FIELD(max_stall_ns), .initial = "60s",
      .help = "a client's pause in mid-request or mid-reply"},
     {"max-header-time", "TIME", parse_time, FIELD(max_header_ns),
@@ -249,7 +269,9 @@ static const struct setting table[] = {
     {"max-stop-time", "TIME", parse_time, FIELD(max_stop_ns), .initial = "25s",
      .help = "from SIGTERM to the exit, that delay included"},
 
-    {"inspect", "MODEL_FILE", parse_text, FIELD(inspect_file), .heading = "Instead of serving",
+    {"check", NULL, parse_bool, FIELD(check), .heading = "Instead of serving",
+     .help = "validate the settings, and every model with its own"},
+    {"inspect", "MODEL_FILE", parse_text, FIELD(inspect_file),
      .help = "show inputs, outputs, graph, memory and batching"},
     {"profile", "MODEL_FILE", parse_text, FIELD(profile_file), .help = "time each step"},
     {"shape", "NAME=1,3,...", parse_item, FIELD(shapes),
@@ -262,7 +284,7 @@ static const struct setting table[] = {
 struct setting_origin {
     struct text_list values; /* as they were written */
     bool is_flag;
-    int line; /* the last in the config file that names it, or 0 */
+    struct text_list lines; /* the numbers of those in the config file that name it */
 };
 
 static struct setting_origin *origin_of(const struct setting *setting,
@@ -318,6 +340,7 @@ bool settings_init(struct settings *settings, struct error *err)
         .socket_port = -1,
         .threads = MIN(host.cpus, MAX_THREADS),
         .event_loops = MIN((host.cpus + 7) / 8, 16),
+        .max_model_bytes = (size_t)MIN(host.memory_bytes / 2, PTRDIFF_MAX),
         .max_request_memory_bytes = (size_t)MIN(host.memory_bytes / 2, PTRDIFF_MAX),
     };
     settings->origins = region_new(&settings->texts, COUNT_OF(table), sizeof *settings->origins);
@@ -334,12 +357,13 @@ void settings_clear(struct settings *settings)
     region_clear(&settings->texts);
 }
 
-bool settings_blame(const struct settings *settings, const char *name, struct error *err)
+bool settings_blame(const struct settings *settings, const char *name, size_t item,
+                    struct error *err)
 {
     for (size_t i = 0; i < COUNT_OF(table); i++) {
         const struct setting_origin *origin = &settings->origins[i];
-        if (strcmp(table[i].name, name) == 0 && origin->line && !origin->is_flag)
-            error_prefix(err, "%s:%d", settings->config_file, origin->line);
+        if (strcmp(table[i].name, name) == 0 && item < origin->lines.count && !origin->is_flag)
+            error_prefix(err, "%s:%s", settings->config_file, origin->lines.items[item]);
     }
     return false;
 }
@@ -348,17 +372,17 @@ static bool check_together(const struct settings *settings, struct error *err)
 {
     if (settings->models_to_load.count && settings->control_mode != CONTROL_EXPLICIT) {
         error_record(err, ERROR_INVALID, "--load-model needs --model-control-mode explicit");
-        return settings_blame(settings, "load-model", err);
+        return settings_blame(settings, "load-model", 0, err);
     }
     if (settings->stop_delay_ns >= settings->max_stop_ns) {
         error_record(err, ERROR_INVALID,
                      "--stop-delay must be shorter than --max-stop-time, which includes it");
-        return settings_blame(settings, "stop-delay", err);
+        return settings_blame(settings, "stop-delay", 0, err);
     }
     if (settings->shapes.count && !settings->profile_file)
         return error_set(err, ERROR_INVALID, "--shape needs --profile");
-    bool serves =
-        settings->model_files.count || (settings->repositories.count && !settings->config_file);
+    bool serves = settings->model_files.count || settings->check ||
+                  (settings->repositories.count && !settings->config_file);
     if (serves + !!settings->inspect_file + !!settings->profile_file > 1)
         return error_set(err, ERROR_INVALID,
                          "--inspect and --profile each take one model, and go neither together nor "
@@ -400,10 +424,13 @@ static bool apply_line(const struct config_cursor *cursor, struct settings *sett
         return error_set(err, ERROR_INVALID, "%s needs a value: write '%s = %s', or drop the line",
                          setting->name, setting->name,
                          setting->value_name ? setting->value_name : "true");
-    if (origin->line && !is_list(setting))
-        return error_set(err, ERROR_INVALID, "%s is set on line %d too; keep one of the two",
-                         setting->name, origin->line);
-    origin->line = cursor->line;
+    if (origin->lines.count && !is_list(setting))
+        return error_set(err, ERROR_INVALID, "%s is set on line %s too; keep one of the two",
+                         setting->name, origin->lines.items[0]);
+    char line[16];
+    snprintf(line, sizeof line, "%d", cursor->line);
+    if (!text_list_append(&origin->lines, line, &settings->texts, err))
+        return false;
 
     char path[2 * PATH_MAX];
     const char *config = settings->config_file, *slash = strrchr(config, '/');
@@ -487,6 +514,35 @@ bool settings_parse(struct settings *settings, int argc, char *const *argv, stru
         origin_of(setting, settings)->is_flag = true;
     }
     return (!settings->config_file || read_config(settings, err)) && check_together(settings, err);
+}
+
+struct settings *settings_read_again(const struct settings *settings, struct error *err)
+{
+    OWNED(settings) *next = mem_new(1, sizeof *next);
+    if (!next) {
+        error_no_memory(err);
+        return NULL;
+    }
+    return settings_init(next, err) && settings_parse(next, settings->argc, settings->argv, err)
+               ? MOVE(next)
+               : NULL;
+}
+
+void settings_free(struct settings *settings)
+{
+    if (settings)
+        settings_clear(settings);
+    mem_free(settings);
+}
+
+bool settings_check_models_given(const struct settings *settings, struct error *err)
+{
+    if (settings->model_files.count || settings->repositories.count)
+        return true;
+    if (!settings->config_file)
+        return error_set(err, ERROR_INVALID, "give a model file, --model-repository or --config");
+    return error_set(err, ERROR_INVALID, "%s names no models; add a line 'model-repository = DIR'",
+                     settings->config_file);
 }
 
 void settings_print_help(FILE *out)

@@ -7,7 +7,7 @@
 #include "daemon/text_list.h"
 #include "engine/model.h"
 
-enum control_mode { CONTROL_NONE, CONTROL_EXPLICIT };
+enum control_mode { CONTROL_NONE, CONTROL_POLL, CONTROL_EXPLICIT };
 
 enum device_choice { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
 
@@ -15,6 +15,9 @@ struct settings {
     const char *config_file; /* or NULL */
     struct text_list model_files, repositories, models_to_load;
     enum control_mode control_mode;
+    bool loads_on_demand;
+    uint64_t poll_interval_ns, idle_lifetime_ns; /* the lifetime is 0 unless given */
+    size_t max_model_bytes;
     const char *http_address;
     int http_port;
     const char *socket_path; /* NULL for the default, or "none" */
@@ -47,7 +50,7 @@ struct settings {
     /* Commands other than serving. */
     const char *inspect_file, *profile_file;
     struct text_list shapes;
-    bool help, version;
+    bool check, help, version;
 
     int argc;
     char *const *argv; /* a reload reads it again */
@@ -62,10 +65,17 @@ void settings_clear(struct settings *settings);
 /* Reads the command line, which it borrows, and the config file that it names. Checks that the
  * settings fit together. */
 bool settings_parse(struct settings *settings, int argc, char *const *argv, struct error *err);
+/* The same command line, with the config file as it is now. */
+struct settings *settings_read_again(const struct settings *settings, struct error *err);
+void settings_free(struct settings *settings);
+DEFINE_OWNED(settings);
+bool settings_check_models_given(const struct settings *settings, struct error *err);
 void settings_print_help(FILE *out);
 
-/* Puts "file:line: " before the message if the config file gave that setting. Yields false. */
-bool settings_blame(const struct settings *settings, const char *name, struct error *err);
+/* Puts "file:line: " before the message if the config file gave that setting, or that item of a
+ * list. Yields false. */
+bool settings_blame(const struct settings *settings, const char *name, size_t item,
+                    struct error *err);
 /* Writes "threads, http-port": the settings that differ, of those that a reload can change, or else
  * of those that it cannot. */
 void settings_list_changes(const struct settings *a, const struct settings *b, bool that_reload,

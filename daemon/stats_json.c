@@ -75,12 +75,12 @@ bool stats_json_print(struct buffer *out, struct service *service, struct reposi
 {
     struct printing printing = {out, service};
     buffer_puts(out, "{\"model_stats\":[");
-    if (name) {
+    if (name && number) {
         OWNED(version) *version = repository_get(repository, name, number, err);
         if (!version)
             return false;
         print_stats(&printing, version);
-    } else if (!repository_visit(repository, print_stats, &printing, err)) {
+    } else if (!repository_visit_model(repository, name, print_stats, &printing, err)) {
         return false;
     }
     buffer_puts(out, "]}");

@@ -67,6 +67,14 @@ void version_free(struct version *version)
         task_threads_post(version->disposer, &version->disposal, dispose);
 }
 
+bool version_free_if_unused(struct version *version)
+{
+    if (atomic_load(&version->references) != 1)
+        return false;
+    dispose(&version->disposal);
+    return true;
+}
+
 const char *version_platform(const struct version *version)
 {
     return strcmp(version->info->format, "onnx") == 0 ? "onnx_onnxv1" : "tensorflow_lite";

@@ -47,6 +47,8 @@ struct version *version_retain(struct version *version);
 /* Drops a reference. */
 void version_free(struct version *version);
 DEFINE_OWNED(version);
+/* Frees it at once, on this thread, if the caller has the only reference and none can be added. */
+bool version_free_if_unused(struct version *version);
 
 /* The model's format, as the Open Inference Protocol names it. */
 const char *version_platform(const struct version *version);

@@ -101,7 +101,7 @@ void infer_handle(struct exchange *exchange)
     inference->request->done = on_done;
     inference->request->context = exchange;
     exchange_suspend(exchange);
-    if (inference_is_heavy(inference, exchange)) {
+    if (inference_is_heavy(exchange)) {
         task_threads_post(service_codecs(exchange->venue->service), &exchange->task,
                           decode_and_submit);
     } else {

@@ -230,7 +230,7 @@ void infer_stream_handle(struct exchange *exchange)
     exchange->release = release;
     exchange->abandon = abandon;
     exchange_suspend(exchange);
-    if (inference_is_heavy(streaming->inference, exchange))
+    if (inference_is_heavy(exchange))
         task_threads_post(service_codecs(exchange->venue->service), &streaming->task, decode);
     else
         decode(&streaming->task);

@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "base/clock.h"
 #include "base/mem.h"
+#include "daemon/http/waking.h"
 
 void inference_free(struct inference *inference)
 {
@@ -25,9 +26,9 @@ static void abandon(struct exchange *exchange)
     service_cancel(((struct inference *)exchange->state)->request);
 }
 
-static bool read_head_size(const struct exchange *exchange, struct error *err)
+/* Leaves `head_size` alone if the header is absent. */
+static bool read_head_size(const struct exchange *exchange, size_t *head_size, struct error *err)
 {
-    struct inference *inference = exchange->state;
     const char *text = exchange_header(exchange, HEAD_SIZE_HEADER);
     if (!text)
         return true;
@@ -35,17 +36,14 @@ static bool read_head_size(const struct exchange *exchange, struct error *err)
     if (digits == 0 || digits > 18 || text[digits + strspn(text + digits, " \t")])
         return error_set(err, ERROR_INVALID, "%s must be a count of bytes, not '%.100s'",
                          HEAD_SIZE_HEADER, text);
-    inference->has_head_size = true;
-    inference->head_size = strtoull(text, NULL, 10);
+    *head_size = strtoull(text, NULL, 10);
     return true;
 }
 
-static struct inference *open_inference(struct exchange *exchange, struct error *err)
+static struct inference *open_inference(struct exchange *exchange, struct version *version,
+                                        struct error *err)
 {
-    struct venue *venue = exchange->venue;
-    OWNED(version) *version =
-        repository_get(venue->repository, exchange->model, exchange->version, err);
-    OWNED(request) *request = version ? service_open(venue->service, version, NO_FEED, err) : NULL;
+    OWNED(request) *request = service_open(exchange->venue->service, version, NO_FEED, err);
     if (!request)
         return NULL;
     request->client = exchange->client;
@@ -60,40 +58,30 @@ static struct inference *open_inference(struct exchange *exchange, struct error 
     }
     inference->pieces = (struct MHD_IoVec *)(inference->outputs + n_outputs);
     inference->request = MOVE(request);
-    return inference;
-}
-
-void inference_admit(struct exchange *exchange)
-{
-    struct error err;
-    struct inference *inference = open_inference(exchange, &err);
-    if (!inference) {
-        exchange_fail(exchange, &err);
-        return;
-    }
     exchange->state = inference;
     exchange->release = release;
     exchange->abandon = abandon;
-    if (!read_head_size(exchange, &err) ||
-        !exchange_expect_body(exchange, exchange->venue->settings->max_body_bytes,
-                              "--max-body-size", inference->head_size, &err)) {
-        request_refuse(inference->request, &err);
-        exchange_fail(exchange, &inference->request->reply.error);
-    }
+    return inference;
 }
 
-static size_t json_size(const struct inference *inference, const struct exchange *exchange)
+static bool expect_body(struct exchange *exchange, struct error *err)
 {
-    return inference->has_head_size ? inference->head_size : exchange->body.size;
+    size_t head_size = 0;
+    return read_head_size(exchange, &head_size, err) &&
+           exchange_expect_body(exchange, exchange->venue->settings->max_body_bytes,
+                                "--max-body-size", head_size, err);
 }
 
-bool inference_is_heavy(const struct inference *inference, const struct exchange *exchange)
+/* For an exchange that expect_body has admitted, and whose body is whole. */
+static size_t json_size(const struct exchange *exchange)
 {
-    return json_size(inference, exchange) > LOOP_JSON_IN_BYTES ||
-           exchange->body.size > LOOP_BODY_BYTES;
+    size_t size = exchange->body.size;
+    struct error ignored;
+    read_head_size(exchange, &size, &ignored);
+    return size;
 }
 
-static bool fill_request(struct inference *inference, struct exchange *exchange, struct error *err)
+static bool decode_call(const struct exchange *exchange, struct infer_call *call, struct error *err)
 {
     const struct settings *settings = exchange->venue->settings;
     const struct infer_limits limits = {
@@ -101,18 +89,72 @@ static bool fill_request(struct inference *inference, struct exchange *exchange,
         .depth_setting = "--max-json-depth",
         .max_tensor_bytes = settings->max_tensor_bytes,
         .tensor_setting = "--max-tensor-size",
-        .budget = inference->request->budget,
+        .budget = service_budget(exchange->venue->service),
     };
+    return infer_call_decode(call, exchange->body.data, exchange->body.size, json_size(exchange),
+                             &limits, err);
+}
+
+static uint64_t timeout_of(const struct infer_call *call)
+{
+    uint64_t timeout_ns;
+    return checked_mul(call->timeout_us, NS_PER_US, &timeout_ns) ? timeout_ns : UINT64_MAX;
+}
+
+/* A body that is wrong gets its answer later, like any other. */
+static uint64_t read_timeout_ns(const struct exchange *exchange)
+{
+    SCOPED(infer_call) call = {0};
+    struct error ignored;
+    return decode_call(exchange, &call, &ignored) ? timeout_of(&call) : 0;
+}
+
+static void admit_after_load(struct exchange *exchange, const struct load_wait *wait)
+{
+    struct error err;
+    struct inference *inference = open_inference(exchange, wait->version, &err);
+    if (!inference) {
+        exchange_fail(exchange, &err);
+        return;
+    }
+    inference->request->timeout_ns = load_wait_time_left(wait);
+    exchange->handle(exchange);
+}
+
+void inference_admit(struct exchange *exchange)
+{
+    static const struct waking_route after_load = {read_timeout_ns, admit_after_load};
+    struct error err;
+    bool must_wait;
+    OWNED(version) *version = repository_use(exchange->venue->repository, exchange->model,
+                                             exchange->version, &must_wait, &err);
+    if (must_wait && expect_body(exchange, &err) && waking_take_over(exchange, &after_load, &err))
+        return;
+    struct inference *inference = version ? open_inference(exchange, version, &err) : NULL;
+    if (!inference) {
+        exchange_fail(exchange, &err);
+    } else if (!expect_body(exchange, &err)) {
+        request_refuse(inference->request, &err);
+        exchange_fail(exchange, &inference->request->reply.error);
+    }
+}
+
+bool inference_is_heavy(const struct exchange *exchange)
+{
+    return json_size(exchange) > LOOP_JSON_IN_BYTES || exchange->body.size > LOOP_BODY_BYTES;
+}
+
+static bool fill_request(struct inference *inference, struct exchange *exchange, struct error *err)
+{
     struct infer_call *call = &inference->call;
-    if (!infer_call_decode(call, exchange->body.data, exchange->body.size,
-                           json_size(inference, exchange), &limits, err))
+    if (!decode_call(exchange, call, err))
         return false;
     if (!call->borrows_body)
         exchange_drop_body(exchange);
 
     struct request *request = inference->request;
-    if (!checked_mul(call->timeout_us, NS_PER_US, &request->timeout_ns))
-        request->timeout_ns = UINT64_MAX;
+    if (!request->timeout_ns) /* else it is what the wait for the model's load has left */
+        request->timeout_ns = timeout_of(call);
     request->priority = call->priority;
     for (size_t i = 0; i < call->n_inputs; i++)
         if (!request_set_input(request, call->inputs[i].name, &call->inputs[i].tensor, err))

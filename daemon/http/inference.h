@@ -12,8 +12,6 @@ enum { LOOP_JSON_IN_BYTES = 16 << 10, LOOP_JSON_OUT_BYTES = 64 << 10, LOOP_BODY_
 
 struct inference {
     struct request *request;
-    bool has_head_size;
-    size_t head_size;
     struct infer_call call;
     struct infer_answer answer;
     size_t text_charge_bytes;
@@ -26,7 +24,7 @@ void inference_admit(struct exchange *exchange);
 void inference_free(struct inference *inference);
 
 /* Whether decoding the body is too long for the loop. */
-bool inference_is_heavy(const struct inference *inference, const struct exchange *exchange);
+bool inference_is_heavy(const struct exchange *exchange);
 /* Fills the request from the body. If it fails, the request has been refused. */
 bool inference_decode(struct inference *inference, struct exchange *exchange);
 

@@ -1,6 +1,7 @@
 #include "daemon/http/status.h"
 
 #include "config.h"
+#include "daemon/http/waking.h"
 #include "daemon/json_text.h"
 #include "daemon/stats_json.h"
 
@@ -35,15 +36,11 @@ void status_server(struct exchange *exchange)
     exchange_answer(exchange);
 }
 
-static struct version *get_version(const struct exchange *exchange, struct error *err)
-{
-    return repository_get(exchange->venue->repository, exchange->model, exchange->version, err);
-}
-
 void status_model_ready(struct exchange *exchange)
 {
     struct error err;
-    OWNED(version) *version = get_version(exchange, &err);
+    OWNED(version) *version =
+        repository_get(exchange->venue->repository, exchange->model, exchange->version, &err);
     json_begin_named(&exchange->text, exchange->model);
     buffer_puts(&exchange->text, ",");
     answer_readiness(exchange, version, &err);
@@ -61,43 +58,62 @@ static void print_ports(struct buffer *out, const char *key, const struct port *
     buffer_puts(out, "]");
 }
 
-static void print_metadata(struct exchange *exchange, struct version *version)
+static void print_number(void *out, struct version *version)
+{
+    json_separate(out);
+    json_string_print(out, version->number_text);
+}
+
+static void answer_metadata(struct exchange *exchange, struct version *version)
 {
     struct buffer *out = &exchange->text;
     const struct model_info *info = version->info;
+    struct error ignored;
     json_begin_named(out, version->name);
-    buffer_printf(out, ",\"versions\":[\"%s\"],\"platform\":\"%s\"", version->number_text,
-                  version_platform(version));
+    buffer_puts(out, ",\"versions\":[");
+    if (exchange->version || !repository_visit_model(exchange->venue->repository, version->name,
+                                                     print_number, out, &ignored))
+        print_number(out, version);
+    buffer_printf(out, "],\"platform\":\"%s\"", version_platform(version));
     print_ports(out, "inputs", info->inputs, info->n_inputs);
     print_ports(out, "outputs", info->outputs, info->n_outputs);
     buffer_puts(out, "}");
+    exchange_answer(exchange);
+}
+
+static void answer_after_load(struct exchange *exchange, const struct load_wait *wait)
+{
+    answer_metadata(exchange, wait->version);
 }
 
 void status_model(struct exchange *exchange)
 {
+    static const struct waking_route after_load = {.proceed = answer_after_load};
     struct error err;
-    OWNED(version) *version = get_version(exchange, &err);
-    if (!version) {
+    bool must_wait;
+    OWNED(version) *version = repository_use(exchange->venue->repository, exchange->model,
+                                             exchange->version, &must_wait, &err);
+    if (version)
+        answer_metadata(exchange, version);
+    else if (must_wait && waking_take_over(exchange, &after_load, &err))
+        exchange->handle(exchange);
+    else
         exchange_fail(exchange, &err);
-        return;
-    }
-    print_metadata(exchange, version);
-    exchange_answer(exchange);
-}
-
-static void print_name(void *out, struct version *version)
-{
-    json_separate(out);
-    json_string_print(out, version->name);
 }
 
 void status_models(struct exchange *exchange)
 {
+    SCOPED(region) memory = {0};
+    struct text_list names = {0};
     struct error err;
-    buffer_puts(&exchange->text, "{\"models\":[");
-    if (!repository_visit(exchange->venue->repository, print_name, &exchange->text, &err)) {
+    if (!repository_list(exchange->venue->repository, &memory, &names, &err)) {
         exchange_fail(exchange, &err);
         return;
+    }
+    buffer_puts(&exchange->text, "{\"models\":[");
+    for (size_t i = 0; i < names.count; i++) {
+        json_separate(&exchange->text);
+        json_string_print(&exchange->text, names.items[i]);
     }
     buffer_puts(&exchange->text, "]}");
     exchange_answer(exchange);

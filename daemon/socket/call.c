@@ -88,16 +88,3 @@ const char *call_model_name(const struct frame *frame, struct error *err)
         error_record(err, ERROR_INVALID, "the call lacks the field 'model'");
     return name;
 }
-
-struct version *call_find_version(const struct call *call, const struct frame *frame,
-                                  struct error *err)
-{
-    const char *name = call_model_name(frame, err);
-    if (!name)
-        return NULL;
-    uint64_t number = frame->numbers[FIELD_MODEL_VERSION];
-    char text[24];
-    if (number)
-        snprintf(text, sizeof text, "%" PRIu64, number);
-    return repository_get(call->peer->hall->door->repository, name, number ? text : NULL, err);
-}

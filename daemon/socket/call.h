@@ -61,8 +61,5 @@ void call_answer(struct call *call, struct parcel *parcel);
 void call_answer_with(struct call *call, fields_function *put_fields, const void *subject);
 void call_fail(struct call *call, const struct error *err);
 
-/* A reference to the version that the frame names. */
-struct version *call_find_version(const struct call *call, const struct frame *frame,
-                                  struct error *err);
 /* NULL if the frame lacks it. */
 const char *call_model_name(const struct frame *frame, struct error *err);

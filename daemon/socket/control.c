@@ -47,11 +47,9 @@ static void put_metadata(struct frame_writer *writer, const void *subject)
     put_ports(writer, FIELD_OUTPUT, version->info->outputs, version->info->n_outputs);
 }
 
-bool socket_metadata(struct call *call, const struct frame *frame, struct error *err)
+bool socket_metadata(struct call *call, const struct frame *frame UNUSED, struct version *version,
+                     struct error *err UNUSED)
 {
-    OWNED(version) *version = call_find_version(call, frame, err);
-    if (!version)
-        return false;
     call_answer_with(call, put_metadata, version);
     return true;
 }

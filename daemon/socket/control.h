@@ -5,7 +5,8 @@
 
 bool socket_hello(struct call *call, const struct frame *frame, struct error *err);
 bool socket_list(struct call *call, struct error *err);
-bool socket_metadata(struct call *call, const struct frame *frame, struct error *err);
+bool socket_metadata(struct call *call, const struct frame *frame, struct version *version,
+                     struct error *err);
 bool socket_status(struct call *call, const struct frame *frame, struct error *err);
 bool socket_change(struct call *call, const struct frame *frame, struct error *err);
 /* `fd` is -1 if none came with the frame, and is left open. */

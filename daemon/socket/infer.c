@@ -294,12 +294,11 @@ static bool fill(struct inference *inference, const struct frame *frame, struct 
     return true;
 }
 
-bool socket_infer(struct call *call, const struct frame *frame, struct error *err)
+bool socket_infer(struct call *call, const struct frame *frame, struct version *version,
+                  struct error *err)
 {
-    OWNED(version) *version = call_find_version(call, frame, err);
     struct feed feed = {call->peer, frame->numbers[FIELD_FEED]};
-    OWNED(request) *request =
-        version ? service_open(call->peer->hall->door->service, version, feed, err) : NULL;
+    OWNED(request) *request = service_open(call->peer->hall->door->service, version, feed, err);
     if (!request)
         return false;
     struct inference *inference =

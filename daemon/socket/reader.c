@@ -7,6 +7,7 @@
 
 #include "daemon/socket/control.h"
 #include "daemon/socket/infer.h"
+#include "daemon/socket/waking.h"
 
 enum { MAX_HELD_BYTES = 64 << 20, BUDGET_SHARES = 8 };
 
@@ -41,7 +42,7 @@ static bool handle(struct reader *reader, struct call *call, const struct frame 
                          frame->flags, frame->type);
     switch (frame->type) {
     case FRAME_INFER:
-        return socket_infer(call, frame, err);
+        return waking_handle(call, frame, socket_infer, err);
     case FRAME_HELLO:
         return socket_hello(call, frame, err);
     case FRAME_ADD_REGION:
@@ -51,7 +52,7 @@ static bool handle(struct reader *reader, struct call *call, const struct frame 
     case FRAME_LIST:
         return socket_list(call, err);
     case FRAME_METADATA:
-        return socket_metadata(call, frame, err);
+        return waking_handle(call, frame, socket_metadata, err);
     case FRAME_STATUS:
         return socket_status(call, frame, err);
     case FRAME_LOAD:

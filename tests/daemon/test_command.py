@@ -60,13 +60,13 @@ class Command(unittest.TestCase):
         self.assert_fails(2, ["--max-queue-wait", "60"], "60s")
         self.assert_fails(2, ["--kernels", "fast"], "fast", "reference")
         self.assert_fails(2, ["--device", "cuda:x"], "cuda:N")
-        self.assert_fails(2, ["--model-control-mode", "poll"], "no poll mode", "explicit")
+        self.assert_fails(2, ["--model-control-mode", "watch"], "watch", "poll, explicit or none")
         self.assert_fails(2, ["--load-model", "m", "--model-repository", self.folder], "explicit")
         self.assert_fails(2, ["--shape", "x=1"], "--profile")
         self.assert_fails(2, ["--inspect", "a.onnx", "b.onnx"], "--inspect")
 
     def test_it_exits_when_it_has_nothing_to_serve(self):
-        self.assert_fails(1, ["--model-repository", self.folder], "no model in")
+        self.assert_fails(1, ["--model-repository", self.folder, "--model-control-mode=none"], "no model in")
         self.assert_fails(1, ["--model-repository", self.folder / "absent"], "absent", "No such file")
         self.assert_fails(1, [self.folder / "absent.onnx"], "absent.onnx", "No such file")
         self.assert_fails(1, [self.folder], "--model-repository")
@@ -87,7 +87,7 @@ class Command(unittest.TestCase):
         self.write("first/broken.onnx", b"junk")
         self.write("second/deep/7/model.onnx", scaling_model(4))
         repositories = [f"--model-repository={self.folder / name}" for name in ("first", "second")]
-        with Daemon(*files, *repositories, repository=False) as daemon:
+        with Daemon(*files, *repositories, "--model-control-mode=none", repository=False) as daemon:
             self.assertEqual(self.factors(daemon), {"loose.v2": 1, "named": 2, "plain": 3, "deep": 4})
             with self.assertRaisesRegex(Refused, "--model-control-mode explicit") as caught:
                 daemon.client.unload("plain")

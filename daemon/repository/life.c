@@ -1,0 +1,190 @@
+/* daemon/repository/life.c: the repository's start and end, and the calls to load and unload. */
+#include "base/clock.h"
+#include "base/mem.h"
+#include "daemon/log.h"
+#include "daemon/repository/state.h"
+
+/* A name that no file has gets no entry, so that clients cannot fill the table. */
+static struct entry *find_or_add(struct repository *repository, const char *name, struct error *err)
+{
+    SCOPED(catalog_model) found = {0};
+    struct entry *entry = entry_find(repository, name);
+    if (entry || !catalog_find(repository->settings, name, &found, err))
+        return entry;
+    return entry_add(repository, name, err);
+}
+
+static void unload(struct repository *repository, struct entry *entry)
+{
+    bool is_missing;
+    if (entry_highest(entry) || entry->is_asleep)
+        log_model(LEVEL_INFO, entry->name, "model '%s' unloaded", entry->name);
+    load_undo(repository, entry);
+    /* A poll leaves it alone until its files change. */
+    footprint_clear(&entry->sources);
+    entry->tried_mark = load_mark_now(repository, entry, NULL, &is_missing);
+    if (is_missing)
+        entry_remove(repository, entry);
+}
+
+static void run_change(struct task *task)
+{
+    struct change *change = CONTAINER_OF(task, struct change, task);
+    struct repository *repository = change->repository;
+    struct error *err = &change->error;
+    struct entry *entry =
+        repository_check_open(repository, err) ? find_or_add(repository, change->name, err) : NULL;
+    if (entry && change->unloads) {
+        unload(repository, entry);
+        err->code = ERROR_NONE;
+    } else if (entry) {
+        load_entry(repository, entry, LOAD_BY_CALL, err);
+        repository->is_unsettled = true; /* the trail may lack files that it has read */
+    }
+    clock_ask_for_chores(repository);
+    change->done(change);
+}
+
+void repository_change(struct repository *repository, struct change *change)
+{
+    change->repository = repository;
+    if (repository->first_settings->control_mode == CONTROL_NONE) {
+        error_record(&change->error, ERROR_UNAVAILABLE,
+                     "loading and unloading need --model-control-mode explicit or poll");
+    } else if (repository_check_open(repository, &change->error)) {
+        task_threads_post(repository->loader, &change->task, run_change);
+        return;
+    }
+    change->done(change);
+}
+
+/* Start-up. */
+
+static bool add_first_entries(struct repository *repository, struct error *err)
+{
+    const struct settings *settings = repository->settings;
+    SCOPED(region) memory = {0};
+    struct text_list chosen = {0};
+    if (!catalog_list_first(settings, &memory, &chosen, err))
+        return false;
+    for (size_t i = 0; i < chosen.count; i++) {
+        struct entry *entry = entry_add(repository, chosen.items[i], err);
+        if (!entry)
+            return false;
+        entry->is_loading = true;
+    }
+    return true;
+}
+
+static bool load_first(struct repository *repository, struct error *err)
+{
+    const struct settings *settings = repository->settings;
+    bool can_serve = settings->control_mode == CONTROL_EXPLICIT ||
+                     (settings->control_mode == CONTROL_POLL && settings->repositories.count);
+    for (size_t i = 0; i < repository->n_entries; i++) {
+        struct entry *entry = repository->entries[i];
+        if (!repository_check_open(repository, err))
+            return false;
+        load_entry(repository, entry, LOAD_BY_SURVEY, err);
+        if (entry->has_bad_settings)
+            return error_set(err, ERROR_INVALID,
+                             "the settings of model '%s' are wrong; --check lists all such faults",
+                             entry->name);
+        can_serve |= entry_highest(entry) || entry->is_asleep;
+    }
+    return can_serve || error_set(err, ERROR_INVALID, "no model could be loaded");
+}
+
+static void run_first_loads(struct task *task)
+{
+    struct repository *repository = CONTAINER_OF(task, struct repository, start);
+    bool can_serve = load_first(repository, &repository->start_fault);
+    if (atomic_load(&repository->is_closed))
+        return;
+    repository->is_unsettled = true;
+    repository->poll_ns = repository->survey_ns = clock_now_ns();
+    atomic_store(can_serve ? &repository->is_started : &repository->has_failed_start, true);
+    if (can_serve)
+        clock_ask_for_chores(repository);
+    repository->started(repository->started_context, can_serve);
+}
+
+void repository_start(struct repository *repository, void (*started)(void *context, bool can_serve),
+                      void *context)
+{
+    repository->started = started;
+    repository->started_context = context;
+    task_threads_post(repository->loader, &repository->start, run_first_loads);
+}
+
+bool repository_check_ready(struct repository *repository, struct error *err)
+{
+    if (!repository_check_open(repository, err))
+        return false;
+    if (atomic_load(&repository->has_failed_start))
+        return error_set(err, ERROR_UNAVAILABLE, "%s", repository->start_fault.message);
+    return atomic_load(&repository->is_started) ||
+           error_set(err, ERROR_UNAVAILABLE, "the server is loading its models");
+}
+
+struct repository *repository_new(const struct settings *settings, struct service *service,
+                                  struct error *err)
+{
+    struct repository *repository = mem_new(1, sizeof *repository);
+    if (!repository) {
+        error_no_memory(err);
+        return NULL;
+    }
+    repository->first_settings = repository->settings = settings;
+    repository->service = service;
+    repository->counts.limit_bytes = settings->max_model_bytes;
+    repository->give_back_ns = repository->alarm_ns = repository->chores_ns = NO_DEADLINE;
+    list_init(&repository->parties);
+    list_init(&repository->retired);
+    list_init(&repository->waits);
+    pthread_mutex_init(&repository->lock, NULL);
+    pthread_rwlock_init(&repository->settings_lock, NULL);
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&repository->clock_set, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+
+    if (add_first_entries(repository, err))
+        repository->loader = task_threads_new(1, "inferd-load", err);
+    repository->has_clock = repository->loader && thread_start(&repository->clock, "inferd-poll",
+                                                               clock_run, repository, err);
+    if (repository->has_clock)
+        return repository;
+    repository_free(repository);
+    return NULL;
+}
+
+void repository_close(struct repository *repository)
+{
+    pthread_mutex_lock(&repository->lock);
+    atomic_store(&repository->is_closed, true);
+    clock_end_waits(repository, NULL);
+    pthread_cond_signal(&repository->clock_set);
+    pthread_mutex_unlock(&repository->lock);
+}
+
+void repository_free(struct repository *repository)
+{
+    if (!repository)
+        return;
+    repository_close(repository);
+    if (repository->has_clock)
+        pthread_join(repository->clock, NULL);
+    task_threads_free(repository->loader);
+    while (repository->n_entries)
+        entry_remove(repository, repository->entries[repository->n_entries - 1]);
+    room_sweep(repository, true);
+    mem_free(repository->entries);
+    footprint_clear(&repository->trail);
+    settings_free(repository->reloaded_settings);
+    pthread_cond_destroy(&repository->clock_set);
+    pthread_rwlock_destroy(&repository->settings_lock);
+    pthread_mutex_destroy(&repository->lock);
+    mem_free(repository);
+}

@@ -1,0 +1,391 @@
+/* daemon/repository/load.c: from a model's files to the versions that serve. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "daemon/log.h"
+#include "daemon/model_source.h"
+#include "daemon/repository/state.h"
+
+struct load {
+    struct repository *repository;
+    struct entry *entry;
+    enum load_cause cause;
+    struct model_source source;
+    struct footprint settings_file, sources;
+
+    struct list built;  /* residents that are yet to serve */
+    struct buffer kept; /* the numbers, as int64_t, of the entry's residents that stay */
+    size_t n_serving;   /* of both kinds */
+    struct error fault; /* the first */
+    bool is_postponed;  /* a file is being written */
+    bool has_bad_settings;
+
+    struct resident *resident; /* the one being built */
+};
+
+static void load_clear(struct load *load)
+{
+    model_source_clear(&load->source);
+    footprint_clear(&load->settings_file);
+    footprint_clear(&load->sources);
+    buffer_clear(&load->kept);
+}
+
+/* One version. */
+
+/* A file's size counts before it is read, so that room is made in time. */
+static bool before_read(void *context, const char *path, struct error *err)
+{
+    struct load *load = context;
+    struct resident *resident = load->resident;
+    if (footprint_has(&resident->model_files, path))
+        return true;
+    uint64_t size_bytes = footprint_add(&resident->model_files, path);
+    /* Whoever starts us or calls for a load vouches for the file, unless it is plainly unfinished.
+     */
+    enum writing writing = footprint_find_writer(path);
+    if (writing == WRITING_WITH_HOLES || (writing == WRITING_OPEN && load->cause == LOAD_BY_POLL)) {
+        load->is_postponed = true;
+        return error_set(err, ERROR_UNAVAILABLE, "%s is still open for writing", path);
+    }
+    return room_charge(load->repository, load->entry, resident, (size_t)size_bytes, err);
+}
+
+static struct model *read_model(struct load *load, const struct model_file *file, struct error *err)
+{
+    struct service *service = load->repository->service;
+    struct model_options options = settings_model_options(load->repository->first_settings);
+    options.root = load->source.found.repository;
+    options.before_read = before_read;
+    options.context = load;
+    /* Waiting for room is no GPU's fault, so the model's own file comes before their watch. */
+    if (!before_read(load, file->path, err) ||
+        !service_begin_load(service, &load->source.settings, &options, err))
+        return NULL;
+    struct model *model = model_load(file->path, &options, err);
+    service_end_load(service);
+    return model;
+}
+
+static bool prepare(struct load *load, const struct model_file *file, struct error *err)
+{
+    struct repository *repository = load->repository;
+    struct resident *resident = load->resident;
+    struct model *model = read_model(load, file, err);
+    footprint_add_all(&resident->sources, &resident->model_files);
+    footprint_add_all(&resident->sources, &load->settings_file);
+    resident->version = model ? version_new(load->entry->name, file->version, model,
+                                            service_codecs(repository->service), err)
+                              : NULL;
+    struct version *version = resident->version;
+    if (!version)
+        return false;
+    if (resident->sources.paths.failed || resident->model_files.paths.failed)
+        return error_no_memory(err);
+    if (footprint_has_changed(&resident->sources))
+        return error_set(err, ERROR_UNAVAILABLE, "its files changed while they were read");
+    if (!model_source_fit(&load->source, repository->settings, version->model, &version->settings,
+                          err)) {
+        load->has_bad_settings |= err->code != ERROR_NO_MEMORY;
+        return false;
+    }
+    size_t size_bytes = MAX(version->info->weight_bytes, resident->size_bytes);
+    return room_charge(repository, load->entry, resident, size_bytes - resident->size_bytes, err);
+}
+
+enum outcome { OUTCOME_READY, OUTCOME_FAILED, OUTCOME_NO_GPU_ROOM };
+
+static enum outcome try_build(struct load *load, const struct model_file *file,
+                              bool settles_for_cpu, struct error *err)
+{
+    struct repository *repository = load->repository;
+    struct resident *resident = load->resident = mem_new(1, sizeof *resident);
+    if (!resident) {
+        error_no_memory(err);
+        return OUTCOME_FAILED;
+    }
+    resident->generation = repository->generation;
+    enum outcome outcome = OUTCOME_FAILED;
+    if (repository_check_open(repository, err) && prepare(load, file, err)) {
+        resident->version->settles_for_cpu = settles_for_cpu;
+        if (service_adopt(repository->service, resident->version, err))
+            outcome = OUTCOME_READY;
+        else if (err->code == ERROR_UNAVAILABLE)
+            outcome = OUTCOME_NO_GPU_ROOM;
+    }
+    footprint_add_all(&load->sources, &resident->sources);
+    struct list failed;
+    list_init(&failed);
+    list_append(outcome == OUTCOME_READY ? &load->built : &failed, &resident->link);
+    room_retire(repository, &failed);
+    return outcome;
+}
+
+static bool build(struct load *load, const struct model_file *file, struct error *err)
+{
+    struct repository *repository = load->repository;
+    struct entry *entry = load->entry;
+    pthread_mutex_lock(&repository->lock);
+    entry->is_loading = true;
+    pthread_mutex_unlock(&repository->lock);
+
+    uint64_t start_ns = clock_now_ns();
+    enum outcome outcome = try_build(load, file, false, err);
+    while (outcome == OUTCOME_NO_GPU_ROOM && room_make_on_gpu(repository, entry))
+        outcome = try_build(load, file, false, err);
+    /* A swap must not move a model to the CPU only because its predecessor is in the way. */
+    if (outcome == OUTCOME_NO_GPU_ROOM && !room_is_on_gpu(repository, entry))
+        outcome = try_build(load, file, true, err);
+    if (outcome != OUTCOME_READY)
+        return false;
+    log_model(LEVEL_INFO, entry->name,
+              "model '%s' version %" PRId64 " loaded from %s in %" PRIu64 " ms", entry->name,
+              file->version, file->path, (clock_now_ns() - start_ns) / NS_PER_MS);
+    return true;
+}
+
+/* Which versions. */
+
+static void note_fault(struct load *load, const struct error *err)
+{
+    if (load->fault.code == ERROR_NONE)
+        load->fault = *err;
+}
+
+static struct resident *find_resident(const struct list *residents, int64_t number)
+{
+    LIST_FOR_EACH (resident, struct resident, link, residents)
+        if (resident->version->number == number)
+            return resident;
+    return NULL;
+}
+
+static bool is_kept(const struct load *load, const struct resident *resident)
+{
+    for (size_t i = 0; i < load->kept.size / sizeof(int64_t); i++)
+        if (((const int64_t *)load->kept.data)[i] == resident->version->number)
+            return true;
+    return false;
+}
+
+static void keep(struct load *load, const struct resident *resident)
+{
+    buffer_append(&load->kept, &resident->version->number, sizeof(int64_t));
+    load->n_serving++;
+}
+
+static bool is_current(const struct load *load, const struct resident *resident,
+                       const struct model_file *file)
+{
+    const struct footprint *sources = &resident->sources;
+    return load->cause != LOAD_BY_CALL && resident->generation == load->repository->generation &&
+           footprint_has(sources, file->path) &&
+           footprint_has(sources, load->source.found.settings_path) &&
+           !footprint_has_changed(sources);
+}
+
+static void provide(struct load *load, const struct model_file *file)
+{
+    const struct resident *old = find_resident(&load->entry->residents, file->version);
+    struct error err;
+    if (old && is_current(load, old, file)) {
+        footprint_add_all(&load->sources, &old->sources);
+        keep(load, old);
+    } else if (build(load, file, &err)) {
+        load->n_serving++;
+    } else {
+        if (load->source.found.n_files > 1)
+            error_prefix(&err, "version %" PRId64, file->version);
+        note_fault(load, &err);
+        if (old)
+            keep(load, old);
+    }
+}
+
+static void provide_versions(struct load *load)
+{
+    const struct model_source *source = &load->source;
+    const struct version_policy *policy = &source->settings.versions;
+    struct error err;
+    if (!model_source_check_listed(source, &err)) {
+        load->has_bad_settings = true;
+        note_fault(load, &err);
+    }
+    for (size_t i = 0; i < source->found.n_files; i++)
+        if (model_source_picks(source, i))
+            provide(load, &source->found.files[i]);
+    if (load->fault.code == ERROR_NONE)
+        return;
+
+    /* The last good versions stand in for those that failed: from memory, or else from disk. */
+    size_t wanted = policy->n_listed ? policy->n_listed : policy->latest;
+    LIST_FOR_EACH (old, struct resident, link, &load->entry->residents)
+        if (load->n_serving < wanted && !is_kept(load, old) &&
+            !find_resident(&load->built, old->version->number))
+            keep(load, old);
+    for (size_t i = 0; !load->n_serving && !policy->n_listed && i < source->found.n_files; i++)
+        if (!model_source_picks(source, i) && !load->has_bad_settings)
+            provide(load, &source->found.files[i]);
+}
+
+/* The swap. */
+
+static void insert_in_order(struct list *residents, struct resident *resident)
+{
+    struct list *place = residents;
+    LIST_FOR_EACH (other, struct resident, link, residents)
+        if (other->version->number > resident->version->number)
+            place = &other->link;
+    list_insert_after(place, &resident->link);
+}
+
+/* Under the lock. */
+static void swap(struct load *load, struct list *leaving)
+{
+    struct entry *entry = load->entry;
+    bool keeps_all = load->kept.failed || (load->fault.code != ERROR_NONE && !load->n_serving);
+    LIST_FOR_EACH (old, struct resident, link, &entry->residents) {
+        if (find_resident(&load->built, old->version->number) ||
+            !(keeps_all || is_kept(load, old))) {
+            list_remove(&old->link);
+            list_append(leaving, &old->link);
+        }
+    }
+    for (struct list *link; (link = list_pop(&load->built));) {
+        insert_in_order(&entry->residents, CONTAINER_OF(link, struct resident, link));
+        load->repository->counts.loads++;
+        entry->used_ns = clock_now_ns();
+    }
+    if (entry_highest(entry)) {
+        entry->number = entry_highest(entry)->version->number;
+        entry->is_asleep = false;
+    }
+}
+
+static void log_leaving(const struct entry *entry, const struct list *leaving)
+{
+    LIST_FOR_EACH (old, struct resident, link, leaving)
+        if (!find_resident(&entry->residents, old->version->number))
+            log_model(LEVEL_INFO, entry->name, "model '%s' version %s unloaded", entry->name,
+                      old->version->number_text);
+}
+
+static void conclude(struct load *load, bool falls_asleep)
+{
+    struct repository *repository = load->repository;
+    struct entry *entry = load->entry;
+    struct error *fault = &load->fault;
+    /* A model that has neither files nor versions is unknown rather than faulty. */
+    bool is_unknown = !load->source.found.files && fault->code == ERROR_NOT_FOUND &&
+                      !entry_highest(entry) && !entry->is_asleep;
+    bool is_faulty = fault->code != ERROR_NONE && !is_unknown;
+    if (is_faulty)
+        error_prefix(fault, "model '%s' failed to load", entry->name);
+    bool is_news = is_faulty && (load->cause == LOAD_BY_CALL || !entry->fault ||
+                                 strcmp(entry->fault, fault->message) != 0);
+    if (is_news)
+        log_model(LEVEL_ERROR, entry->name, "%s", fault->message);
+
+    struct list leaving;
+    list_init(&leaving);
+    pthread_mutex_lock(&repository->lock);
+    mem_free(entry->fault);
+    entry->fault = is_faulty ? mem_strdup(fault->message) : NULL;
+    repository->counts.failed_loads += is_news;
+    entry->is_loading = entry->is_unloaded = false;
+    entry->is_asleep |= falls_asleep;
+    swap(load, &leaving);
+    clock_end_waits(repository, entry);
+    pthread_mutex_unlock(&repository->lock);
+    log_leaving(entry, &leaving);
+    room_retire(repository, &leaving);
+}
+
+/* The files that the catalog names, or else its verdict, as one number. */
+static uint64_t mark_of(const struct catalog_model *found, const struct error *fault,
+                        struct footprint *trail)
+{
+    if (!found->files)
+        return footprint_hash_text(fault->message);
+    SCOPED(footprint) files = {0};
+    footprint_add(&files, found->settings_path);
+    for (size_t i = 0; i < found->n_files; i++)
+        footprint_add(&files, found->files[i].path);
+    if (trail)
+        footprint_add_all(trail, &files);
+    return files.mark;
+}
+
+uint64_t load_mark_now(const struct repository *repository, const struct entry *entry,
+                       struct footprint *trail, bool *is_missing)
+{
+    SCOPED(catalog_model) found = {0};
+    struct error err;
+    *is_missing = !catalog_find(repository->settings, entry->name, &found, &err) &&
+                  err.code == ERROR_NOT_FOUND;
+    return mark_of(&found, &err, trail) + footprint_mark_now(&entry->sources);
+}
+
+/* Returns whether the model is to sleep. */
+static bool follow_source(struct load *load)
+{
+    struct repository *repository = load->repository;
+    struct entry *entry = load->entry;
+    struct model_source *source = &load->source;
+    mem_free(entry->home);
+    entry->home = source->found.repository ? mem_strdup(source->found.repository) : NULL;
+    footprint_add(&load->settings_file, source->found.settings_path);
+    if (!model_source_read_settings(source, repository->settings, &load->fault)) {
+        load->has_bad_settings = true;
+        return false;
+    }
+    pthread_mutex_lock(&repository->lock);
+    entry->max_waits = source->settings.max_queue_length;
+    entry->max_wait_ns = source->settings.max_queue_wait_ns;
+    pthread_mutex_unlock(&repository->lock);
+
+    bool is_needed = load->cause == LOAD_BY_REQUEST || load->cause == LOAD_BY_CALL ||
+                     source->settings.is_pinned || entry_highest(entry);
+    if (!is_needed && (entry->is_asleep || repository->settings->loads_on_demand))
+        return true;
+    provide_versions(load);
+    return false;
+}
+
+bool load_entry(struct repository *repository, struct entry *entry, enum load_cause cause,
+                struct error *err)
+{
+    SCOPED(load) load = {.repository = repository, .entry = entry, .cause = cause};
+    list_init(&load.built);
+    bool is_found =
+        catalog_find(repository->settings, entry->name, &load.source.found, &load.fault);
+    uint64_t mark = mark_of(&load.source.found, &load.fault, NULL);
+    conclude(&load, is_found && follow_source(&load));
+
+    enum error_code code = load.fault.code;
+    footprint_clear(&entry->sources);
+    footprint_add_all(&entry->sources, &load.sources);
+    entry->tried_mark = load.is_postponed ? 0 : mark + entry->sources.mark;
+    entry->may_recover = code == ERROR_UNAVAILABLE || code == ERROR_NO_MEMORY || code == ERROR_IO;
+    entry->has_bad_settings = load.has_bad_settings;
+    *err = load.fault;
+    return code == ERROR_NONE;
+}
+
+void load_undo(struct repository *repository, struct entry *entry)
+{
+    struct list leaving;
+    list_init(&leaving);
+    pthread_mutex_lock(&repository->lock);
+    for (struct list *link; (link = list_pop(&entry->residents));)
+        list_append(&leaving, link);
+    mem_free(MOVE(entry->fault));
+    entry->is_asleep = entry->is_loading = false;
+    entry->is_unloaded = true;
+    clock_end_waits(repository, entry);
+    pthread_mutex_unlock(&repository->lock);
+    entry->may_recover = false;
+    room_retire(repository, &leaving);
+}

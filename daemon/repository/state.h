@@ -1,0 +1,141 @@
+/* daemon/repository/state.h: what the parts of the repository share.
+ *
+ * Only the loader thread changes entries. It does so under the lock, and reads them without. */
+#pragma once
+#include "daemon/catalog.h"
+#include "daemon/repository.h"
+
+/* A version in memory. Once it serves no more, it waits among the retired for its last request. */
+struct resident {
+    struct version *version;
+    struct footprint sources;     /* the files that it was made from */
+    struct footprint model_files; /* those without its settings */
+    uint64_t generation;          /* the repository's, at the time */
+    size_t size_bytes;
+    struct list link;
+};
+
+struct entry {
+    struct list residents; /* the highest version first */
+    bool is_loading;
+    bool is_asleep;   /* it has no residents, and a request will load it */
+    bool is_unloaded; /* by a call */
+    int64_t number;   /* of the version last served */
+    char *fault;      /* why the last load failed, or NULL */
+    int max_waits;
+    uint64_t max_wait_ns;
+
+    /* Any thread changes these, under the lock. */
+    uint64_t used_ns;
+    int n_waits;
+
+    /* The loader's alone. */
+    char *home;               /* the repository that it was last found in, or NULL */
+    struct footprint sources; /* what the last load read, or tried to */
+    uint64_t tried_mark;      /* of its files at that load; 0 if the next poll should try again */
+    uint64_t seen_mark;       /* of its files at the last poll */
+    uint64_t gone_ns;         /* since when it is seen to be deleted, or 0 */
+    bool may_recover;         /* the fault lay not in its files */
+    bool has_bad_settings;
+    char name[];
+};
+
+struct repository {
+    const struct settings *first_settings; /* in force for what only a restart changes */
+    struct service *service;
+    struct task_threads *loader;
+    pthread_t clock;
+    bool has_clock;
+    atomic_bool is_started, has_failed_start, is_closed;
+    struct error start_fault;
+    struct task start, chores;
+    void (*started)(void *context, bool can_serve);
+    void *started_context;
+    struct list parties;
+
+    pthread_rwlock_t settings_lock; /* for reading them on any thread but the loader */
+    const struct settings *settings;
+    struct settings *reloaded_settings; /* the same, or NULL before the first reload */
+
+    /* The loader's alone. */
+    uint64_t generation; /* counts changes of the defaults for models' settings */
+    struct list retired;
+    struct footprint trail; /* all that the last survey depends on */
+    bool is_unsettled;      /* that survey saw changes under way */
+    uint64_t catalog_fault_mark;
+    uint64_t poll_ns, survey_ns; /* of the last */
+    uint64_t give_back_ns;       /* when freed memory goes to the system, or NO_DEADLINE */
+
+    pthread_mutex_t lock;   /* guards the rest */
+    struct entry **entries; /* in order of name */
+    size_t n_entries;
+    struct list waits;
+    pthread_cond_t clock_set;
+    uint64_t alarm_ns, chores_ns; /* when the clock wakes, and when it posts the chores */
+    bool has_chores_posted;
+    struct reload_status reloads;
+    struct repository_counts counts;
+};
+
+/* entry.c */
+
+bool repository_check_open(const struct repository *repository, struct error *err);
+struct entry *entry_find(const struct repository *repository, const char *name);
+/* Finds or adds. */
+struct entry *entry_add(struct repository *repository, const char *name, struct error *err);
+/* Retires its versions and fails its waits. */
+void entry_remove(struct repository *repository, struct entry *entry);
+/* NULL if it has none. */
+struct resident *entry_highest(const struct entry *entry);
+/* A reference, under the lock. `entry` may be NULL. */
+struct version *entry_get(const struct entry *entry, const char *name, const char *number,
+                          struct error *err);
+
+/* load.c */
+
+enum load_cause {
+    LOAD_BY_POLL,   /* these two keep the versions whose files have not changed, */
+    LOAD_BY_SURVEY, /* and let a model sleep that is loaded on demand */
+    LOAD_BY_REQUEST,
+    LOAD_BY_CALL, /* loads every version anew */
+};
+
+/* Makes the entry serve what its files say. On a fault, which it logs and keeps in the entry, the
+ * versions that were to be replaced go on serving. */
+bool load_entry(struct repository *repository, struct entry *entry, enum load_cause cause,
+                struct error *err);
+void load_undo(struct repository *repository, struct entry *entry);
+/* What `tried_mark` would be after a load now. `trail` may be NULL; it gets the model's files. */
+uint64_t load_mark_now(const struct repository *repository, const struct entry *entry,
+                       struct footprint *trail, bool *is_missing);
+
+/* room.c */
+
+/* Counts more bytes for a version of `entry` that is being loaded, and evicts other models if need
+ * be. */
+bool room_charge(struct repository *repository, const struct entry *entry,
+                 struct resident *resident, size_t size_bytes, struct error *err);
+/* Evicts the least recently used model that is on a GPU. False if none can go. */
+bool room_make_on_gpu(struct repository *repository, const struct entry *entry);
+bool room_is_on_gpu(struct repository *repository, const struct entry *entry);
+/* Takes residents that no entry lists any more. */
+void room_retire(struct repository *repository, struct list *residents);
+/* Frees the retired versions that are unused, or with `is_final` lets go of them all. */
+void room_sweep(struct repository *repository, bool is_final);
+/* Evicts what is idle or over the budget, and gives memory back. Returns when it is due again. */
+uint64_t room_tidy(struct repository *repository);
+
+/* survey.c */
+
+/* Brings all models in line with their files, as far as the control mode wants. */
+void survey_now(struct repository *repository);
+/* Polls if that is due, and returns when it is due again. */
+uint64_t survey_poll(struct repository *repository);
+
+/* clock.c */
+
+void *clock_run(void *repository);
+/* Has the loader look at polls, lifetimes and waits soon. */
+void clock_ask_for_chores(struct repository *repository);
+/* Ends the waits for an entry, or for all if it is NULL, with what there is. Under the lock. */
+void clock_end_waits(struct repository *repository, struct entry *entry);
