@@ -1,10 +1,7 @@
 /* cuda/fixed_point.cuh: the arithmetic of kernels/fixed_point.h on the device, bit for bit. */
 #pragma once
 #include "cuda/kernel.cuh"
-
-extern "C" {
-#include "kernels/quantized.h"
-}
+#include "cuda/op.h"
 
 namespace on_device
 {

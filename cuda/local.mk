@@ -16,4 +16,5 @@ cuda_headers = \
 	%D%/op.h \
 	%D%/ptx.cuh
 
+include %D%/ops/local.mk
 include %D%/build.mk

@@ -1,8 +1,14 @@
 # The kernel tests, built for the emulator and for a GPU. A .cc file is compiled once for both, so
 # only a test with kernels of its own is a .cu file.
 cuda_tests = \
+	%D%/general_case.cc \
 	%D%/harness.cu \
-	%D%/test_instructions.cu
+	%D%/test_attend.cc \
+	%D%/test_elementwise.cc \
+	%D%/test_images.cc \
+	%D%/test_instructions.cu \
+	%D%/test_lines.cc \
+	%D%/test_movement.cc
 # Those that make sense on the emulator alone.
 cuda_emulated_tests =
 cuda_emulator = \
@@ -20,6 +26,7 @@ EXTRA_DIST += $(cuda_tests) $(cuda_emulated_tests) $(cuda_emulator) \
 	%D%/emulator/grid.h \
 	%D%/emulator/instructions.h \
 	%D%/emulator/runtime.h \
+	%D%/general_case.h \
 	%D%/harness.h
 CLEANFILES += libinferd-cuda-emulated.so %D%/check_kernels %D%/check_kernels_gpu
 
@@ -36,11 +43,15 @@ emulated_objects = $(call cuda_objects,emulated,$(cuda_kernels) $(cuda_host) $(c
 libinferd-cuda-emulated.so: $(emulated_objects) cuda/module.map
 	$(cuda_link_module) $(emulated_objects) $(cuda_system_libs)
 
-%D%/check_kernels: $(emulated_objects) \
-		$(call cuda_objects,emulated,$(cuda_tests) $(cuda_emulated_tests))
-	@$(MKDIR_P) $(@D)
-	$(cuda_link) $^ $(cuda_system_libs)
+# The CPU back end is the reference for the general operators.
+cuda_reference = $(filter %.a,$(engine_libs))
 
-%D%/check_kernels_gpu: $(call cuda_objects,gpu,$(cuda_kernels) $(cuda_host) $(cuda_tests))
+%D%/check_kernels: $(emulated_objects) \
+		$(call cuda_objects,emulated,$(cuda_tests) $(cuda_emulated_tests)) $(cuda_reference)
 	@$(MKDIR_P) $(@D)
-	$(cuda_link) $^ $(CUDA_LIBS) $(cuda_system_libs)
+	$(cuda_link) $^ $(OPENBLAS_LIBS) $(cuda_system_libs)
+
+%D%/check_kernels_gpu: $(call cuda_objects,gpu,$(cuda_kernels) $(cuda_host) $(cuda_tests)) \
+		$(cuda_reference)
+	@$(MKDIR_P) $(@D)
+	$(cuda_link) $^ $(OPENBLAS_LIBS) $(CUDA_LIBS) $(cuda_system_libs)
