@@ -11,6 +11,7 @@ void ISA(kernels_fill)(struct kernels *kernels)
     ISA(hybrid_fill)(kernels);
     ISA(logic_fill)(kernels);
     ISA(pooling_fill)(kernels);
+    ISA(topk_fill)(kernels);
     ISA(transpose_fill)(kernels);
     ISA(unary_fill)(kernels);
     ISA(depthwise_fill)(kernels);

@@ -11,6 +11,7 @@ void ISA(fold_fill)(struct kernels *kernels);
 void ISA(hybrid_fill)(struct kernels *kernels);
 void ISA(logic_fill)(struct kernels *kernels);
 void ISA(pooling_fill)(struct kernels *kernels);
+void ISA(topk_fill)(struct kernels *kernels);
 void ISA(transpose_fill)(struct kernels *kernels);
 void ISA(unary_fill)(struct kernels *kernels);
 void ISA(depthwise_fill)(struct kernels *kernels);

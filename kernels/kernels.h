@@ -11,6 +11,7 @@
 #include "kernels/hybrid.h"
 #include "kernels/pooling.h"
 #include "kernels/quantized.h"
+#include "kernels/topk.h"
 #include "kernels/transpose.h"
 #include "kernels/winograd.h"
 
@@ -28,6 +29,7 @@ struct kernels {
     struct blend_kernels blend;
     struct pooling_kernels pooling;
     struct transpose_kernels transpose;
+    topk_kernel *topk_f32;
 };
 
 /* The table of kernel_family_resolve(cap). */

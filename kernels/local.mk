@@ -14,6 +14,7 @@ vector_sources = \
 	%D%/logic.c \
 	%D%/pooling.c \
 	%D%/quantized.c \
+	%D%/topk.c \
 	%D%/transpose.c \
 	%D%/unary.c \
 	%D%/winograd.c
@@ -35,7 +36,7 @@ noinst_LIBRARIES += %D%/libkernels.a
 	%D%/kernels.c %D%/kernels.h \
 	%D%/pooling.h \
 	%D%/quantized.h \
-	%D%/topk.c %D%/topk.h \
+	%D%/topk.h \
 	%D%/transpose.h \
 	%D%/vec.h %D%/vec_avx2.h %D%/vec_avx512.h %D%/vec_portable.h \
 	%D%/vec_lanes.h %D%/vec_math.h %D%/vec_quantized.h \

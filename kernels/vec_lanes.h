@@ -25,16 +25,26 @@ VEC_INLINE vf32 vf32_shuffle(vf32 a, vf32 b, vi32 index)
 #endif
 }
 
+/* Bit i is lane i of a comparison's result. */
+VEC_INLINE uint32_t vi32_mask_bits(vi32 mask)
+{
+#if defined VEC_AVX512
+    return _mm512_movepi32_mask((__m512i)mask);
+#elif defined VEC_AVX2
+    return (uint32_t)_mm256_movemask_ps((vf32)mask);
+#else
+    vi32 bits = mask & (vi32){1, 2, 4, 8};
+    return (uint32_t)(bits[0] | bits[1] | bits[2] | bits[3]);
+#endif
+}
+
 /* False for NaN. */
 VEC_INLINE bool vf32_all_below(vf32 x, float limit)
 {
 #if defined VEC_AVX512
     return !_mm512_cmp_ps_mask(x, vf32_splat(limit), _CMP_NLT_UQ);
-#elif defined VEC_AVX2
-    return _mm256_movemask_ps((vf32)(x < limit)) == 0xff;
 #else
-    vi32 below = x < limit;
-    return below[0] & below[1] & below[2] & below[3];
+    return vi32_mask_bits(x < limit) == (1U << VEC_LANES) - 1;
 #endif
 }
 

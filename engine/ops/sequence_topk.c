@@ -2,7 +2,7 @@
 
 #include "base/checked.h"
 #include "engine/ops/operands.h"
-#include "kernels/topk.h"
+#include "kernels/kernels.h"
 
 enum { X, ROW_LENGTHS, COL_LENGTHS };
 enum { OUT, POS };
@@ -134,7 +134,7 @@ static void pool_line(const struct step *step, size_t line, const float *x, size
     const struct sequence_topk_attrs *attrs = step->attrs;
     size_t depth = (size_t)greatest_k(attrs), ranked = MIN(depth, columns);
     if (ranked)
-        topk_f32(ranking, ranked, x, columns);
+        step->kernels->topk_f32(ranking, ranked, x, columns);
 
     float *out = (float *)step->out[OUT].data + line * attrs->topks.count;
     double sum = 0;
