@@ -3,11 +3,14 @@
 #include "kernels/fill.h"
 #include "kernels/vec_lanes.h"
 
+enum { LINE_FLOATS = 16, LINE_BYTES = 64 };
+
 /* Strides count bytes here. */
 struct matrices {
     uint8_t *to;
     const uint8_t *from;
     ptrdiff_t to_stride, from_stride;
+    bool may_stream;
 };
 
 VEC_INLINE struct matrices at(struct matrices m, size_t row, size_t column, enum dtype dtype)
@@ -73,6 +76,8 @@ VEC_INLINE void transpose_squares(struct matrices m, size_t rows, size_t columns
 VEC_INLINE void transpose_planes(struct matrices m, int planes, size_t pixels, bool to_pixels,
                                  enum dtype dtype)
 {
+    bool streams = m.may_stream && pixels % LINE_FLOATS == 0 && (uintptr_t)m.to % LINE_BYTES == 0 &&
+                   (to_pixels || m.to_stride % LINE_BYTES == 0);
     ptrdiff_t vector_bytes = (ptrdiff_t)(VEC_LANES * vec_element_size(dtype));
     ptrdiff_t from_step = to_pixels ? m.from_stride : vector_bytes;
     ptrdiff_t to_step = to_pixels ? vector_bytes : m.to_stride;
@@ -88,8 +93,11 @@ VEC_INLINE void transpose_planes(struct matrices m, int planes, size_t pixels, b
             vi32 place = vi32_lanes() + i * VEC_LANES;
             vi32 index =
                 to_pixels ? place % planes * VEC_LANES + place / planes : vi32_lanes() * planes + i;
-            vec_store_elements(part.to + i * to_step, VEC_LANES, vf32_pick(v, planes, index),
-                               dtype);
+            if (streams)
+                vf32_stream((float *)(part.to + i * to_step), vf32_pick(v, planes, index));
+            else
+                vec_store_elements(part.to + i * to_step, VEC_LANES, vf32_pick(v, planes, index),
+                                   dtype);
         }
     }
 }
@@ -119,41 +127,57 @@ VEC_INLINE void transpose(struct matrices m, size_t rows, size_t columns, enum d
 static void transpose_8(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride,
                         size_t rows, size_t columns)
 {
-    transpose((struct matrices){to, from, to_stride, from_stride}, rows, columns, DTYPE_U8);
+    transpose((struct matrices){to, from, to_stride, from_stride, false}, rows, columns, DTYPE_U8);
 }
 
 static void transpose_32(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride,
                          size_t rows, size_t columns)
 {
-    transpose((struct matrices){to, from, 4 * to_stride, 4 * from_stride}, rows, columns,
+    transpose((struct matrices){to, from, 4 * to_stride, 4 * from_stride, false}, rows, columns,
               DTYPE_F32);
+}
+
+/* Writes one whole cache line to each of VEC_LANES rows of the target. */
+VEC_INLINE void stream_lines(struct matrices m)
+{
+    enum { SQUARES = LINE_FLOATS / VEC_LANES };
+    vf32 v[SQUARES][VEC_LANES];
+    VEC_UNROLL
+    for (int k = 0; k < SQUARES; k++)
+        load_columns(v[k], at(m, (size_t)k * VEC_LANES, 0, DTYPE_F32), VEC_LANES, VEC_LANES,
+                     DTYPE_F32);
+    VEC_UNROLL
+    for (int i = 0; i < LINE_FLOATS; i++)
+        vf32_stream((float *)at(m, 0, (size_t)i / SQUARES, DTYPE_F32).to + i % SQUARES * VEC_LANES,
+                    v[i % SQUARES][i / SQUARES]);
+}
+
+static void stream_squares(struct matrices m, size_t rows, size_t columns)
+{
+    /* The prefetcher follows long rows of the source, a few at a time. Short ones that adjoin are
+     * one stream, which is read out of order, so we fetch that ahead ourselves. */
+    bool is_one_stream = m.from_stride == (ptrdiff_t)(4 * columns) && columns <= 256;
+    const uint8_t *ahead = m.from + 2 * LINE_FLOATS * m.from_stride;
+    for (size_t row = 0; row < rows; row += LINE_FLOATS) {
+        for (size_t column = 0; column < columns; column += VEC_LANES) {
+            for (int i = 0; is_one_stream && i < VEC_LANES; i++, ahead += LINE_BYTES)
+                __builtin_prefetch(ahead, 0, 2);
+            stream_lines(at(m, row, column, DTYPE_F32));
+        }
+    }
 }
 
 static void transpose_32_streaming(void *to, ptrdiff_t to_stride, const void *from,
                                    ptrdiff_t from_stride, size_t rows, size_t columns)
 {
-    enum { LINE_FLOATS = 16, SQUARES = LINE_FLOATS / VEC_LANES };
-    if ((uintptr_t)to % (4 * LINE_FLOATS) || to_stride % LINE_FLOATS || rows % LINE_FLOATS ||
-        columns % VEC_LANES) {
+    struct matrices m = {to, from, 4 * to_stride, 4 * from_stride, true};
+    bool has_whole_lines = (uintptr_t)to % LINE_BYTES == 0 && to_stride % LINE_FLOATS == 0 &&
+                           rows % LINE_FLOATS == 0 && columns % VEC_LANES == 0;
+    if (has_whole_lines)
+        stream_squares(m, rows, columns);
+    else if (!try_planes(m, rows, columns, true, DTYPE_F32) &&
+             !try_planes(m, columns, rows, false, DTYPE_F32))
         transpose_32(to, to_stride, from, from_stride, rows, columns);
-        return;
-    }
-    struct matrices m = {to, from, 4 * to_stride, 4 * from_stride};
-    /* Along few rows of the source at a time, which the prefetcher can follow. */
-    for (size_t row = 0; row < rows; row += LINE_FLOATS) {
-        for (size_t column = 0; column < columns; column += VEC_LANES) {
-            vf32 v[SQUARES][VEC_LANES];
-            VEC_UNROLL
-            for (int k = 0; k < SQUARES; k++)
-                load_columns(v[k], at(m, row + k * VEC_LANES, column, DTYPE_F32), VEC_LANES,
-                             VEC_LANES, DTYPE_F32);
-            VEC_UNROLL
-            for (int i = 0; i < LINE_FLOATS; i++)
-                vf32_stream((float *)at(m, row, column + i / SQUARES, DTYPE_F32).to +
-                                i % SQUARES * VEC_LANES,
-                            v[i % SQUARES][i / SQUARES]);
-        }
-    }
     vec_finish_streams();
 }
 

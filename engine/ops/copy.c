@@ -66,7 +66,7 @@ static void copy_block(const void *context, const struct walk_block *block)
 /* A transposition walks over tiles. Two more operands count the row and column where one begins. */
 enum { TILE_ROW = COPY_FROM + 1, TILE_COLUMN, TILE_SIDE = 64 };
 /* A target of this size is out of the cache by the time it is read. */
-enum { STREAMING_BYTES = 16 << 20, STREAMING_TILE_COLUMNS = 1024 };
+enum { STREAMING_BYTES = 16 << 20, STREAMING_TILE_SIDE = 1024 };
 
 struct tiling {
     const struct copy *copy;
@@ -132,7 +132,11 @@ static void transpose(const struct step *step, const struct copy *copy, int dens
     tiling.tile_columns = tile_length(tiling.columns.size, tiling.rows.size);
     if (copy->element_size == 4 && walk_count(&walk) >= STREAMING_BYTES / 4) {
         tiling.kernel = step->kernels->transpose.of_32_bits_streaming;
-        tiling.tile_columns = MIN(tiling.columns.size, STREAMING_TILE_COLUMNS);
+        /* Tiles begin on cache lines, and are large, as each ends by waiting for its stores. */
+        tiling.tile_columns =
+            MIN(tiling.columns.size, STREAMING_TILE_SIDE * MAX(16 / tiling.rows.size, 1));
+        tiling.tile_rows =
+            MIN(tiling.rows.size, TILE_SIDE * MAX(STREAMING_TILE_SIDE / tiling.tile_columns, 1));
     }
 
     walk.axes[last] = tile_axis(tiling.rows, tiling.tile_rows, TILE_ROW);
