@@ -12,9 +12,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from served import Client, encode, model_file, serve
+from served import Client, Request, encode, model_file, serve
 
-Exchange = tuple[tuple[bytes, dict[str, str]], bytes]  # a request, and its reply when alone
+Exchange = tuple[Request, bytes]  # a request, and its reply when alone
 
 
 def repeat(port: int, exchange: Exchange, until: float) -> tuple[int, int]:

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Tensors = dict[str, NDArray[Any]]
+Request = tuple[bytes, dict[str, str]]  # a body and its headers
 
 DTYPES = {
     "BOOL": "bool",
@@ -40,7 +41,7 @@ def model_file(path: Path) -> Path:
     return max(path.glob("*/model.*"), key=lambda file: int(file.parent.name))
 
 
-def encode(inputs: Tensors) -> tuple[bytes, dict[str, str]]:
+def encode(inputs: Tensors) -> Request:
     entries = [
         {
             "name": name,
@@ -57,11 +58,11 @@ def encode(inputs: Tensors) -> tuple[bytes, dict[str, str]]:
 class Client:
     """One connection to a daemon whose one model is called "model"."""
 
-    def __init__(self, port: int) -> None:
-        self.port = port
+    def __init__(self, port: int, pid: int = 0) -> None:
+        self.port, self.pid = port, pid
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=START_TIMEOUT_S)
 
-    def call(self, route: str, request: tuple[bytes, dict[str, str]] | None = None) -> tuple[bytes, int]:
+    def call(self, route: str, request: Request | None = None) -> tuple[bytes, int]:
         """Return the reply's body, and the length of the JSON at its start."""
         body, headers = request or (None, {})
         self.connection.request("POST" if request else "GET", f"/v2/models/model{route}", body, headers)
@@ -110,24 +111,29 @@ def wait_until_ready(process: subprocess.Popen[bytes], port: int) -> bool:
             Client(port).call("/ready")
             return True
         except (OSError, RuntimeError):
-            time.sleep(0.02)
+            time.sleep(0.005)
     return False
 
 
 @contextmanager
+def started(command: Sequence[str], port: int) -> Iterator[Client]:
+    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+        try:
+            if not wait_until_ready(process, port):
+                log.seek(0)
+                raise SystemExit(f"{' '.join(command)} did not serve: {log.read().decode(errors='replace')}")
+            yield Client(port, process.pid)
+        finally:
+            process.terminate()
+
+
+@contextmanager
 def serve(program: Path, model: Path, flags: Sequence[str] = ()) -> Iterator[Client]:
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
-        version = Path(folder, "model", "1")
-        version.mkdir(parents=True)
-        (version / f"model{model.suffix}").symlink_to(model.resolve())
+    with tempfile.TemporaryDirectory() as folder:
+        link = Path(folder, "model", f"model{model.suffix}")
+        link.parent.mkdir()
+        link.symlink_to(model.resolve())
         port = free_port()
-        command = [str(program.resolve()), "--model-repository", folder, "--http-port", str(port), *flags]
-        command += ["--device", "cpu"]
-        with subprocess.Popen(command, stderr=log) as process:
-            try:
-                if not wait_until_ready(process, port):
-                    log.seek(0)
-                    raise SystemExit(f"inferd did not serve {model}: {log.read().decode(errors='replace')}")
-                yield Client(port)
-            finally:
-                process.terminate()
+        command = [str(program.resolve()), str(link), "--http-port", str(port), "--socket", "none", "--device", "cpu"]
+        with started([*command, *flags], port) as client:
+            yield client
