@@ -2,32 +2,60 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "daemon/batch.h"
 #include "daemon/dispatch.h"
+#include "daemon/likeness.h"
 
 enum { DEFAULT_PRIORITY = 100, LOOP_COPY_BYTES = 256 << 10 };
+/* Requests that could only wait leave this part of the memory to the runs that they wait for. */
+enum { WORKERS_PART = 4 };
+enum { MAX_CONNECTION_BYTES = 64 << 20, CONNECTION_SHARES = 8 };
+/* How many calls with outputs of unknown size fill a connection's share, at most and at first. */
+enum { UNKNOWN_CALLS = 32, FIRST_UNKNOWN_CALLS = 2 };
 
-static bool check_room(const struct service *service, const struct version *version,
-                       struct error *err)
+static bool refuse_length(const struct service *service, const struct version *version,
+                          const char *remark, struct error *err)
 {
-    if (version->queue.length < service->limits.queue_length)
-        return true;
+    int limit = version->settings.max_queue_length;
     return error_set(err, ERROR_UNAVAILABLE,
-                     "Exceeds maximum queue size: %zu requests wait, and --max-queue-length is %zu",
-                     version->queue.length, service->limits.queue_length);
+                     "Exceeds maximum queue size: %zu requests wait%s, and %s is %d",
+                     version->queue.length, remark,
+                     limit == service->limits.queue_length ? "--max-queue-length"
+                                                           : "the model's max_queue_length",
+                     limit);
 }
 
-struct request *service_open(struct service *service, struct version *version, struct feed feed,
-                             struct error *err)
+static bool is_full(const struct queue *queue)
+{
+    return queue->length >= queue->max_length;
+}
+
+static bool check_room(const struct service *service, const struct request *request,
+                       struct error *err)
+{
+    const struct queue *queue = &request->version->queue;
+    size_t used_bytes = service->budget.used_bytes, limit_bytes = service->budget.limit_bytes;
+    bool lacks_memory = queue->length && used_bytes > limit_bytes - limit_bytes / WORKERS_PART;
+    if ((!is_full(queue) && !lacks_memory) || queue_find_feed(queue, request->feed) ||
+        queue_find_excess(queue, request->client))
+        return true;
+    if (is_full(queue))
+        return refuse_length(service, request->version, "", err);
+    return error_set(err, ERROR_UNAVAILABLE,
+                     "%zu requests wait, %zu bytes of memory are in use, and %s is %zu",
+                     queue->length, used_bytes, service->budget.setting, limit_bytes);
+}
+
+struct request *service_open(struct service *service, struct version *version, uint64_t client,
+                             struct feed feed, struct error *err)
 {
     OWNED(request) *request = request_new(version, &service->budget, err);
     if (!request)
         return NULL;
     request->service = service;
+    request->client = client;
     request->feed = feed;
     pthread_mutex_lock(&service->lock);
-    bool has_room = queue_find_feed(&version->queue, feed) ||
-                    check_room(service, version, &request->reply.error);
+    bool has_room = check_room(service, request, &request->reply.error);
     pthread_mutex_unlock(&service->lock);
     if (has_room)
         return MOVE(request);
@@ -36,20 +64,26 @@ struct request *service_open(struct service *service, struct version *version, s
     return NULL;
 }
 
+size_t service_connection_share(const struct service *service)
+{
+    return MIN(MAX_CONNECTION_BYTES, service->budget.limit_bytes / CONNECTION_SHARES);
+}
+
 /* Hand-offs to a worker and back would cost several times the run. With nothing waiting and a
  * worker free the request would have run at once and alone, so it passes nobody. Needs the lock. */
 static bool can_run_here(const struct service *service, const struct request *request)
 {
-    return request->worker && service->scheduler.waiting == 0 &&
-           service->busy_runners < (size_t)service->settings->threads &&
+    const struct lane *cpu = &service->scheduler.lanes[CPU_LANE];
+    const struct queue *queue = &request->version->queue;
+    return request->worker && service->scheduler.waiting == 0 && cpu->busy < cpu->workers &&
+           queue->lanes & LANE_BIT(CPU_LANE) && !queue->awaits_full_batches &&
            brevity_knows(&request->version->brevity, request->work);
 }
 
 static void run_here(struct service *service, struct request *request)
 {
     request->started_ns = request->queued_ns;
-    struct execution execution = {.worker = request->worker, .stop = &request->cancelled};
-    if (batch_run_alone(request, &execution)) {
+    if (batch_run_alone(request, &(struct execution){.worker = request->worker})) {
         pthread_mutex_lock(&service->lock);
         brevity_record(&request->version->brevity, request->work, request->times.ns[PHASE_INFER]);
         pthread_mutex_unlock(&service->lock);
@@ -57,43 +91,65 @@ static void run_here(struct service *service, struct request *request)
     outcome_deliver(request);
 }
 
-/* Returns the request that is left out and has its error, if one is. Needs the lock. */
-static struct request *add_to_queue(struct service *service, struct request *request)
+/* These return the request that is left out and has its error, if one is. They need the lock. */
+
+static struct request *take_place_in_feed(struct service *service, struct request *request,
+                                          struct ticket *rival)
 {
-    struct queue *queue = &request->version->queue;
-    struct ticket *rival = queue_find_feed(queue, request->feed);
-    if (!rival) {
-        if (!check_room(service, request->version, &request->reply.error))
-            return request;
-        scheduler_add(&service->scheduler, queue, &request->ticket);
-        return NULL;
-    }
     struct request *older = request_of_ticket(rival);
-    if (older->opened_ns > request->opened_ns) /* it overtook this one on the way */
+    if (older->opened_ns > request->opened_ns) { /* it overtook this one on the way */
         older = request;
-    else
+    } else {
+        request->ticket.due_ns = MIN(request->ticket.due_ns, rival->due_ns);
         scheduler_replace(&service->scheduler, rival, &request->ticket);
+    }
     error_record(&older->reply.error, ERROR_REPLACED,
                  "a newer request of feed %" PRIu64 " took this one's place", request->feed.number);
     return older;
 }
 
+static struct request *add_to_queue(struct service *service, struct request *request)
+{
+    struct queue *queue = &request->version->queue;
+    struct ticket *rival = queue_find_feed(queue, request->feed);
+    if (rival)
+        return take_place_in_feed(service, request, rival);
+    struct request *left_out = NULL;
+    if (is_full(queue)) {
+        struct ticket *excess = queue_find_excess(queue, request->client);
+        if (!excess || excess->priority < request->ticket.priority) {
+            refuse_length(service, request->version, "", &request->reply.error);
+            return request;
+        }
+        left_out = request_of_ticket(excess);
+        refuse_length(service, request->version, ", too many of them this client's",
+                      &left_out->reply.error);
+        scheduler_remove(&service->scheduler, excess);
+    }
+    scheduler_add(&service->scheduler, queue, &request->ticket);
+    watcher_set_alarm(service, request->ticket.deadline_ns);
+    return left_out;
+}
+
+static struct ticket make_ticket(const struct request *request)
+{
+    const struct model_settings *settings = &request->version->settings;
+    uint64_t wait_ns = request->timeout_ns ? request->timeout_ns : settings->max_queue_wait_ns;
+    struct ticket ticket = likeness_ticket(request);
+    ticket.client = request->client;
+    ticket.deadline_ns = time_after(request->queued_ns, wait_ns);
+    /* The delay alone must not cost a request its deadline. */
+    ticket.due_ns = time_after(request->queued_ns, MIN(settings->batch_delay_ns, wait_ns / 2));
+    ticket.priority = request->priority ? request->priority : DEFAULT_PRIORITY;
+    ticket.feed = request->feed;
+    return ticket;
+}
+
 static void run_or_enqueue(struct service *service, struct request *request)
 {
-    const struct binding_info *bound = binding_info(request->binding);
     request->queued_ns = clock_now_ns();
-    struct ticket ticket = {
-        .client = request->client,
-        .kind = request_shapes_hash(request, 1),
-        .priority = request->priority ? request->priority : DEFAULT_PRIORITY,
-        .rows = bound->rows,
-        .mergeable = bound->mergeable,
-        .feed = request->feed,
-    };
-
+    struct ticket ticket = make_ticket(request);
     pthread_mutex_lock(&service->lock);
-    uint64_t wait_ns = request->timeout_ns ? request->timeout_ns : service->limits.queue_wait_ns;
-    ticket.deadline_ns = time_after(request->queued_ns, wait_ns);
     request->ticket = ticket;
     bool is_wanted = outcome_check_wanted(service, request);
     if (is_wanted && can_run_here(service, request)) {
@@ -102,37 +158,32 @@ static void run_or_enqueue(struct service *service, struct request *request)
         return;
     }
     struct request *left_out = is_wanted ? add_to_queue(service, request) : request;
-    watcher_set_alarm(service, ticket.deadline_ns);
     runners_unlock_and_wake(service);
     if (left_out)
         outcome_deliver(left_out);
 }
 
-static bool has_recent_shapes(const struct version *version, uint64_t hash)
+/* Outputs whose size only the run can tell are taken to be like the model's largest of late. */
+static size_t guess_delivery(const struct request *request)
 {
-    for (size_t i = 0; i < VERSION_RECENT_SHAPES; i++)
-        if (atomic_load(&version->recent_shapes[i]) == hash)
-            return true;
-    return false;
+    if (binding_info(request->binding)->outputs)
+        return 0;
+    size_t seen_bytes = request->version->delivered_bytes;
+    size_t share_bytes = service_connection_share(request->service);
+    return MAX(seen_bytes, share_bytes / (seen_bytes ? UNKNOWN_CALLS : FIRST_UNKNOWN_CALLS));
 }
 
 static void bind_and_enqueue(struct request *request)
 {
-    struct version *version = request->version;
     bool is_bound = request_bind(request, &request->reply.error);
-    request->held_bytes = request->charged_bytes;
+    request->held_bytes = request->charged_bytes + (is_bound ? guess_delivery(request) : 0);
     if (request->bound)
         request->bound(request);
     if (!is_bound) {
         outcome_deliver(request);
         return;
     }
-    uint64_t hash = request_shapes_hash(request, 0);
-    if (!has_recent_shapes(version, hash)) {
-        size_t slot = atomic_fetch_add(&version->shapes_seen, 1) % VERSION_RECENT_SHAPES;
-        atomic_store(&version->recent_shapes[slot], hash);
-    }
-    request->work = brevity_key(request->binding, request->inputs, version->info);
+    request->work = brevity_key(request->binding, request->inputs, request->version->info);
     run_or_enqueue(request->service, request);
 }
 
@@ -143,11 +194,10 @@ static void bind_on_codec(struct task *task)
     bind_and_enqueue(request);
 }
 
-/* Binding new shapes walks the whole graph, which the caller's event loop should not wait for. */
+/* A new binding walks the whole graph, which the caller's event loop should not wait for. */
 void service_submit(struct request *request)
 {
-    if (has_recent_shapes(request->version, request_shapes_hash(request, 0)) &&
-        request_copied_bytes(request) <= LOOP_COPY_BYTES)
+    if (request_copied_bytes(request) <= LOOP_COPY_BYTES && request_find_binding(request))
         bind_and_enqueue(request);
     else
         task_threads_post(request->service->codecs, &request->task, bind_on_codec);
@@ -166,14 +216,15 @@ void service_cancel(struct request *request)
     struct service *service = request->service;
     pthread_mutex_lock(&service->lock);
     atomic_store(&request->cancelled, true);
-    bool was_waiting = request->ticket.queue != NULL;
-    if (was_waiting) {
+    atomic_store(&request->stop, true);
+    if (request->ticket.queue) {
         scheduler_remove(&service->scheduler, &request->ticket);
         outcome_check_wanted(service, request);
-    } else if (request->runner && all_cancelled(&request->runner->batch)) {
-        atomic_store(&request->runner->stop, true);
-    }
-    pthread_mutex_unlock(&service->lock);
-    if (was_waiting)
+        runners_unlock_and_wake(service); /* the next in line may be for another device */
         outcome_deliver(request);
+        return;
+    }
+    if (request->runner && all_cancelled(&request->runner->batch))
+        atomic_store(&request->runner->stop, true);
+    pthread_mutex_unlock(&service->lock);
 }

@@ -2,39 +2,59 @@
 
 #include "base/clock.h"
 #include "daemon/merge.h"
+#include "engine/gpu.h"
 
-static void count_run(const struct execution *execution, struct version *version, size_t rows,
-                      const struct run_times *times)
+struct tally {
+    struct run_times times;
+    size_t rows;
+    bool used_gpu;
+};
+
+static void count_run(const struct execution *execution, struct version *version,
+                      const struct tally *tally)
 {
     if (execution->is_rehearsal)
         return;
     pthread_mutex_lock(&version->stats_lock);
-    stats_add_run(&version->stats, rows, times);
+    stats_add_run(&version->stats, tally->rows, &tally->times);
+    version->stats.device_runs += tally->used_gpu;
     pthread_mutex_unlock(&version->stats_lock);
 }
 
-bool batch_run_alone(struct request *request, const struct execution *execution)
+static bool compute(const struct binding *binding, const struct run *run,
+                    struct execution *execution, struct tally *tally, struct error *err)
 {
-    struct error *err = &request->reply.error;
-    if (atomic_load(&request->cancelled) || atomic_load(execution->stop))
-        return error_set(err, ERROR_CANCELLED, "the run was stopped");
-    struct run run = {
-        .inputs = request->inputs,
-        .outputs = request->output_data,
-        .stop = execution->stop,
-        .deliver = request_deliver,
-        .context = request,
-    };
     uint64_t start_ns = clock_now_ns();
-    if (!binding_run(request->binding, execution->worker, &run, err))
+    if (execution->slot ? !binding_run_on_gpu(binding, execution->slot, run, &tally->used_gpu, err)
+                        : !binding_run(binding, execution->worker, run, err))
         return false;
-    err->code = ERROR_NONE;
-    request->times.ns[PHASE_INFER] = clock_now_ns() - start_ns;
-    count_run(execution, request->version, request->ticket.rows, &request->times);
+    execution->missed_gpu |= execution->slot && !tally->used_gpu;
+    tally->times.ns[PHASE_INFER] = clock_now_ns() - start_ns;
     return true;
 }
 
-static bool run_singly(const struct batch *batch, const struct execution *execution)
+bool batch_run_alone(struct request *request, struct execution *execution)
+{
+    struct error *err = &request->reply.error;
+    struct run run = {
+        .inputs = request->inputs,
+        .outputs = request->output_data,
+        .stop = execution->is_rehearsal ? execution->stop : &request->stop,
+        .deliver = request_deliver,
+        .context = request,
+    };
+    if (atomic_load(run.stop))
+        return error_set(err, ERROR_CANCELLED, "the run was stopped");
+    struct tally tally = {.rows = binding_info(request->binding)->rows};
+    if (!compute(request->binding, &run, execution, &tally, err))
+        return false;
+    err->code = ERROR_NONE;
+    request->times = tally.times;
+    count_run(execution, request->version, &tally);
+    return true;
+}
+
+static bool run_singly(const struct batch *batch, struct execution *execution)
 {
     bool all_ran = true;
     LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets)
@@ -42,48 +62,58 @@ static bool run_singly(const struct batch *batch, const struct execution *execut
     return all_ran;
 }
 
-static bool run_joined(const struct merge *merge, const struct execution *execution,
-                       struct error *err)
+static bool run_joined(struct merge *merge, const struct batch *batch, struct execution *execution,
+                       struct tally *tally, struct error *err)
 {
+    uint64_t start_ns = clock_now_ns();
+    if (!merge_join(merge, batch, execution->staging, err))
+        return false;
+    tally->times.ns[PHASE_INPUT] = clock_now_ns() - start_ns;
     struct run run = {
         .inputs = merge->inputs, .outputs = merge->output_data, .stop = execution->stop};
-    return binding_run(merge->binding, execution->worker, &run, err);
+    return compute(merge->binding, &run, execution, tally, err);
 }
 
-static bool run_merged(const struct batch *batch, const struct execution *execution)
+static bool run_merged(const struct batch *batch, struct execution *execution)
 {
     SCOPED(merge) merge = {0};
+    struct tally tally = {0};
     struct error ignored; /* running singly finds whose fault it is */
-    uint64_t start_ns = clock_now_ns();
-    if (!merge_join(&merge, batch, &ignored))
-        return false;
-    uint64_t joined_ns = clock_now_ns();
-    if (!run_joined(&merge, execution, &ignored))
+    if (!run_joined(&merge, batch, execution, &tally, &ignored))
         return false;
     uint64_t computed_ns = clock_now_ns();
     merge_split(&merge);
+    tally.times.ns[PHASE_OUTPUT] = clock_now_ns() - computed_ns;
 
-    struct run_times times = {{
-        [PHASE_INPUT] = joined_ns - start_ns,
-        [PHASE_INFER] = computed_ns - joined_ns,
-        [PHASE_OUTPUT] = clock_now_ns() - computed_ns,
-    }};
-    size_t rows = 0;
     LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets) {
-        request_of_ticket(ticket)->times = times;
-        rows += ticket->rows;
+        request_of_ticket(ticket)->times = tally.times;
+        tally.rows += binding_info(request_of_ticket(ticket)->binding)->rows;
     }
-    count_run(execution, CONTAINER_OF(batch->queue, struct version, queue), rows, &times);
+    count_run(execution, CONTAINER_OF(batch->queue, struct version, queue), &tally);
     return true;
 }
 
-void batch_run(const struct batch *batch, const struct execution *execution)
+bool batch_run(const struct batch *batch, struct execution *execution)
 {
-    if (batch->count == 1 || !run_merged(batch, execution))
-        run_singly(batch, execution);
+    staging_age(execution->staging);
+    if (batch->count == 1)
+        return run_singly(batch, execution);
+    if (run_merged(batch, execution))
+        return true;
+    staging_clear(execution->staging); /* it may be the very memory that they lack */
+    run_singly(batch, execution);
+    return false;
 }
 
-enum merging batch_run_trial(const struct batch *batch, const struct execution *execution,
+/* Another batch size sums in another order, and on a GPU rounds the sums to fewer bits. */
+static double tolerance_of(const struct batch *batch, const struct execution *execution)
+{
+    const struct version *version = CONTAINER_OF(batch->queue, struct version, queue);
+    enum precision precision = execution->slot ? version->settings.precision : PRECISION_FP32;
+    return precision == PRECISION_FP16 ? 1e-2 : precision == PRECISION_TF32 ? 3e-3 : 1e-4;
+}
+
+enum merging batch_run_trial(const struct batch *batch, struct execution *execution,
                              struct error *reason)
 {
     /* A client that rewrote its shared memory would otherwise decide the verdict for everyone. */
@@ -93,8 +123,8 @@ enum merging batch_run_trial(const struct batch *batch, const struct execution *
     if (!run_singly(batch, execution) || !is_secluded)
         return MERGING_UNTRIED;
     SCOPED(merge) merge = {0};
-    if (merge_join(&merge, batch, reason) && run_joined(&merge, execution, reason) &&
-        merge_agrees(&merge, reason))
+    if (run_joined(&merge, batch, execution, &(struct tally){0}, reason) &&
+        merge_agrees(&merge, tolerance_of(batch, execution), reason))
         return MERGING_FREELY;
     /* Lack of memory or a stop says nothing about the model. */
     bool is_models_fault = reason->code == ERROR_INVALID || reason->code == ERROR_UNSUPPORTED;

@@ -1,14 +1,12 @@
 #include "daemon/cost.h"
 
+#include <math.h>
 #include <stdbool.h>
 
 #include "base/clock.h"
 #include "base/macros.h"
 
-enum {
-    TRUSTED_RUNS = 3,    /* the first run of a size also binds it and grows the arena */
-    REFRESH_PERIOD = 32, /* one run in so many measures a stale class again */
-};
+enum { REFRESH_PERIOD = 32 }; /* one run in so many measures a stale class again */
 /* A larger batch makes its first member wait longer, so it must be clearly cheaper. */
 static const double REQUIRED_SAVING = 0.05;
 /* A longer trial than this is made only of the class next above the best. */
@@ -22,7 +20,7 @@ int cost_class_of(size_t rows)
     return size_class;
 }
 
-void cost_record(struct cost *cost, size_t rows, uint64_t elapsed_ns)
+void cost_record(struct cost *cost, size_t rows, double elapsed_ns)
 {
     struct cost_class *known = &cost->classes[cost_class_of(rows)];
     known->recent_row_ns[known->runs++ % COST_SAMPLES] = (float)elapsed_ns / (float)MAX(rows, 1);
@@ -50,6 +48,15 @@ uint64_t cost_predict_ns(const struct cost *cost, size_t rows)
     return 0;
 }
 
+double cost_least_row_ns(const struct cost *cost)
+{
+    double least_ns = INFINITY;
+    for (int size_class = 0; size_class < COST_CLASSES; size_class++)
+        if (cost->classes[size_class].runs)
+            least_ns = MIN(least_ns, cost->classes[size_class].row_ns);
+    return least_ns;
+}
+
 static int cheapest(const struct cost *cost, unsigned offered)
 {
     int best = __builtin_ctz(offered);
@@ -65,7 +72,7 @@ static int cheapest(const struct cost *cost, unsigned offered)
 int cost_choose(const struct cost *cost, unsigned offered)
 {
     int best = cheapest(cost, offered);
-    if (cost->classes[best].runs < TRUSTED_RUNS)
+    if (cost->classes[best].runs < COST_TRUSTED_RUNS)
         return best;
 
     int untried = -1, stalest = best;
@@ -77,7 +84,7 @@ int cost_choose(const struct cost *cost, unsigned offered)
             break;
         passed_best = size_class > best;
         const struct cost_class *known = &cost->classes[size_class];
-        if (known->runs < TRUSTED_RUNS)
+        if (known->runs < COST_TRUSTED_RUNS)
             untried = size_class;
         if (known->measured_at < cost->classes[stalest].measured_at)
             stalest = size_class;

@@ -9,10 +9,12 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/check.c %D%/check.h \
 	%D%/config_file.c %D%/config_file.h \
 	%D%/cost.c %D%/cost.h \
+	%D%/devices.c \
 	%D%/dispatch.h \
 	%D%/door.h \
 	%D%/events.c %D%/events.h \
 	%D%/footprint.c %D%/footprint.h \
+	%D%/gathering.c %D%/gathering.h \
 	%D%/host.c %D%/host.h \
 	%D%/http/control.c %D%/http/control.h \
 	%D%/http/exchange.c %D%/http/exchange.h \
@@ -28,6 +30,8 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/inspect.c %D%/inspect.h \
 	%D%/json_file.c %D%/json_file.h \
 	%D%/json_text.h \
+	%D%/ledger.c %D%/ledger.h \
+	%D%/likeness.c %D%/likeness.h \
 	%D%/linger.c %D%/linger.h \
 	%D%/listener.c %D%/listener.h \
 	%D%/log.c %D%/log.h \
@@ -61,6 +65,7 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/serve.c %D%/serve.h \
 	%D%/service.c %D%/service.h \
 	%D%/settings.c %D%/settings.h \
+	%D%/sharing.c %D%/sharing.h \
 	%D%/socket/call.c %D%/socket/call.h \
 	%D%/socket/control.c %D%/socket/control.h \
 	%D%/socket/inbox.c %D%/socket/inbox.h \
@@ -73,6 +78,7 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/socket/waking.c %D%/socket/waking.h \
 	%D%/socket_file.c %D%/socket_file.h \
 	%D%/spelling.c %D%/spelling.h \
+	%D%/staging.c %D%/staging.h \
 	%D%/stats.c %D%/stats.h \
 	%D%/stats_json.c %D%/stats_json.h \
 	%D%/stream.c %D%/stream.h \

@@ -15,6 +15,7 @@
     X(LIMIT_CLIENT_STALL, "max_client_stall")     \
     X(LIMIT_CONNECTIONS, "max_connections")       \
     X(LIMIT_EXECUTION_TIME, "max_execution_time") \
+    X(LIMIT_GPU_MEMORY, "max_gpu_memory")         \
     X(LIMIT_HEADER_SIZE, "max_header_size")       \
     X(LIMIT_HEADER_TIME, "max_header_time")       \
     X(LIMIT_IDLE_TIME, "max_idle_time")           \

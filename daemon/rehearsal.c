@@ -1,8 +1,7 @@
 #include "daemon/rehearsal.h"
 
 #include "base/half.h"
-#include "base/region.h"
-#include "daemon/batch.h"
+#include "daemon/likeness.h"
 
 enum { MAX_INVENTED_BYTES = 64 << 20 };
 
@@ -31,66 +30,57 @@ static void fill_at_random(const struct tensor *tensor, uint64_t *state)
     }
 }
 
-/* A bound request of one row, or NULL. */
-static struct request *invent(struct version *version, struct budget *budget, uint64_t seed,
-                              struct region *memory)
+static bool choose_shape(struct tensor *input, size_t *room_bytes, struct error *err)
 {
-    struct error ignored;
-    OWNED(request) *request = request_new(version, budget, &ignored);
+    if (input->shape.rank > 0 && input->shape.dims[0] < 0)
+        input->shape.dims[0] = 1;
+    if (!shape_is_valid(&input->shape) || tensor_bytes(input) > *room_bytes)
+        return error_set(err, ERROR_UNSUPPORTED, "no input of the shape %s is invented",
+                         shape_text(&input->shape).text);
+    *room_bytes -= tensor_bytes(input);
+    return true;
+}
+
+struct request *rehearsal_invent(struct version *version, const struct warm_up *shapes,
+                                 struct budget *budget, uint64_t seed, struct error *err)
+{
+    OWNED(request) *request = request_new(version, budget, err);
     if (!request)
         return NULL;
-    size_t room_bytes = MIN(MAX_INVENTED_BYTES, budget->limit_bytes);
+    size_t room_bytes = shapes ? SIZE_MAX : MAX_INVENTED_BYTES;
     for (size_t i = 0; i < version->info->n_inputs; i++) {
         const struct port *port = &version->info->inputs[i];
         struct tensor *input = &request->inputs[i];
-        *input = (struct tensor){.dtype = port->dtype, .shape = port->shape};
-        if (input->shape.rank > 0 && input->shape.dims[0] < 0)
-            input->shape.dims[0] = 1;
-        if (!shape_is_valid(&input->shape) || tensor_bytes(input) > room_bytes)
+        *input = (struct tensor){port->dtype, shapes ? shapes->shapes[i] : port->shape, NULL};
+        if (!choose_shape(input, &room_bytes, err))
             return NULL;
-        room_bytes -= tensor_bytes(input);
-        input->data = region_new(memory, tensor_bytes(input), 1);
+        input->data = request_allocate(request, tensor_bytes(input), err);
         if (!input->data)
             return NULL;
         if (takes_any_value(input->dtype))
             fill_at_random(input, &seed);
     }
-    return request_bind(request, &ignored) ? MOVE(request) : NULL;
-}
-
-static void gather(struct batch *batch, struct request *const *members, size_t count)
-{
-    *batch = (struct batch){.queue = &members[0]->version->queue, .count = count};
-    list_init(&batch->tickets);
-    for (size_t i = 0; i < count; i++)
-        list_append(&batch->tickets, &members[i]->ticket.link);
-}
-
-void rehearsal_warm(struct version *version, struct budget *budget, struct worker *worker,
-                    const atomic_bool *stop)
-{
-    SCOPED(region) memory = {0};
-    OWNED(request) *request = invent(version, budget, 1, &memory);
-    if (!request)
-        return;
-    struct batch batch;
-    gather(&batch, &request, 1);
-    batch_run(&batch, &(struct execution){worker, stop, .is_rehearsal = true});
+    if (!request_bind(request, err))
+        return NULL;
+    request->ticket = likeness_ticket(request);
+    return MOVE(request);
 }
 
 enum merging rehearsal_try_merging(struct version *version, struct budget *budget,
-                                   struct worker *worker, const atomic_bool *stop,
-                                   struct error *reason)
+                                   struct execution *execution, struct error *reason)
 {
     for (size_t i = 0; i < version->info->n_inputs; i++)
         if (!takes_any_value(version->info->inputs[i].dtype))
             return MERGING_UNTRIED;
-    SCOPED(region) memory = {0};
-    OWNED(request) *first = invent(version, budget, 1, &memory);
-    OWNED(request) *second = invent(version, budget, 2, &memory);
+    OWNED(request) *first = rehearsal_invent(version, NULL, budget, 1, reason);
+    OWNED(request) *second = rehearsal_invent(version, NULL, budget, 2, reason);
     if (!first || !second || !binding_can_merge(first->binding, second->binding))
         return MERGING_UNTRIED;
-    struct batch batch;
-    gather(&batch, (struct request *[]){first, second}, 2);
-    return batch_run_trial(&batch, &(struct execution){worker, stop, .is_rehearsal = true}, reason);
+    struct batch batch = {.queue = &version->queue, .count = 2};
+    list_init(&batch.tickets);
+    list_append(&batch.tickets, &first->ticket.link);
+    list_append(&batch.tickets, &second->ticket.link);
+    enum merging verdict = batch_run_trial(&batch, execution, reason);
+    staging_clear(execution->staging);
+    return verdict;
 }

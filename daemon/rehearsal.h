@@ -1,12 +1,12 @@
-/* daemon/rehearsal.h: running a new version on invented inputs. That takes a model whose inputs
- * have fixed sizes past axis 0. Failures mean nothing, as the inputs may not be valid. */
+/* daemon/rehearsal.h: running a new version on invented inputs. A failure says little, as their
+ * values may not be valid. */
 #pragma once
-#include "daemon/request.h"
+#include "daemon/batch.h"
 
-/* One run, so that the first client finds the binding made and the weights in memory. */
-void rehearsal_warm(struct version *version, struct budget *budget, struct worker *worker,
-                    const atomic_bool *stop);
+/* A bound request that owns its inputs. Without `shapes` it has one row, which takes a model whose
+ * inputs have fixed sizes past axis 0, and are not large. */
+struct request *rehearsal_invent(struct version *version, const struct warm_up *shapes,
+                                 struct budget *budget, uint64_t seed, struct error *err);
 /* Tries merging on two invented requests, with the verdict of batch_run_trial. */
 enum merging rehearsal_try_merging(struct version *version, struct budget *budget,
-                                   struct worker *worker, const atomic_bool *stop,
-                                   struct error *reason);
+                                   struct execution *execution, struct error *reason);

@@ -28,7 +28,7 @@ struct request *request_new(struct version *version, struct budget *budget, stru
 
 void request_free(struct request *request)
 {
-    if (!request)
+    if (!request || request->is_abandoned)
         return;
     bool was_delivered = request->binding && !binding_info(request->binding)->outputs;
     for (size_t i = 0; was_delivered && i < request->version->info->n_outputs; i++)
@@ -117,24 +117,6 @@ bool request_want_output_in(struct request *request, const char *name, struct ro
     return true;
 }
 
-static uint64_t mix(uint64_t hash, int64_t value)
-{
-    hash = (hash ^ (uint64_t)value) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
-
-uint64_t request_shapes_hash(const struct request *request, int first_axis)
-{
-    uint64_t hash = UINT64_MAX;
-    for (size_t i = 0; i < request->version->info->n_inputs; i++) {
-        const struct shape *shape = &request->inputs[i].shape;
-        hash = mix(hash, shape->rank);
-        for (int axis = first_axis; axis < shape->rank; axis++)
-            hash = mix(hash, shape->dims[axis]);
-    }
-    return hash;
-}
-
 /* Operators check an index or a length and then rely on it, and take a bool for 0 or 1. No value of
  * these other types can do harm, so they may change under a run. */
 static bool is_safe_to_share(enum dtype dtype)
@@ -142,7 +124,7 @@ static bool is_safe_to_share(enum dtype dtype)
     return dtype_is_float(dtype) || dtype_is_byte_integer(dtype);
 }
 
-static void *add_copy(struct request *request, size_t size_bytes, struct error *err)
+void *request_allocate(struct request *request, size_t size_bytes, struct error *err)
 {
     if (!budget_charge(request->budget, size_bytes, err))
         return NULL;
@@ -158,7 +140,7 @@ static bool copy_input(struct request *request, struct tensor *input, struct err
     size_t size_bytes = tensor_bytes(input);
     if (size_bytes == 0)
         return true;
-    uint8_t *copy = add_copy(request, size_bytes, err);
+    uint8_t *copy = request_allocate(request, size_bytes, err);
     if (!copy)
         return false;
     input->data = memcpy(copy, input->data, size_bytes);
@@ -198,7 +180,7 @@ bool request_seclude(struct request *request, struct error *err)
         const struct reply_output *output = &request->reply.outputs[i];
         if (!output->room.data || !is_safe_to_share(output->tensor.dtype))
             continue;
-        void *copy = add_copy(request, tensor_bytes(&output->tensor), err);
+        void *copy = request_allocate(request, tensor_bytes(&output->tensor), err);
         if (!copy)
             return false;
         request->output_data[index_of(request, output)] = copy;
@@ -286,7 +268,7 @@ static bool prepare_outputs(struct request *request, struct error *err)
     return true;
 }
 
-bool request_bind(struct request *request, struct error *err)
+static bool complete_inputs(struct request *request, struct error *err)
 {
     const struct model_info *info = request->version->info;
     for (size_t i = 0; i < info->n_inputs; i++) {
@@ -295,9 +277,24 @@ bool request_bind(struct request *request, struct error *err)
             return error_set(err, ERROR_INVALID, "input '%s' (%s %s) is missing", port->name,
                              dtype_wire_name(port->dtype), shape_text(&port->shape).text);
     }
-    if (!copy_raw_inputs(request, false, err))
-        return false;
-    request->binding = model_bind(request->version->model, request->inputs, err);
+    if (!request->has_complete_inputs)
+        request->has_complete_inputs = copy_raw_inputs(request, false, err);
+    return request->has_complete_inputs;
+}
+
+bool request_find_binding(struct request *request)
+{
+    struct error ignored; /* request_bind will meet it again */
+    if (complete_inputs(request, &ignored))
+        request->binding = model_find_binding(request->version->model, request->inputs);
+    return request->binding != NULL;
+}
+
+bool request_bind(struct request *request, struct error *err)
+{
+    const struct model_info *info = request->version->info;
+    if (!request->binding && complete_inputs(request, err))
+        request->binding = model_bind(request->version->model, request->inputs, err);
     if (!request->binding)
         return false;
     if (request->reply.n_outputs == 0)
@@ -347,6 +344,16 @@ static void fill_rooms(const struct request *request)
     }
 }
 
+/* One large reply is remembered over the next few dozen. */
+static void note_delivery(const struct request *request)
+{
+    size_t size_bytes = 1, before = request->version->delivered_bytes;
+    for (size_t i = 0; i < request->reply.n_outputs; i++)
+        if (!request->reply.outputs[i].room.data)
+            size_bytes += tensor_bytes(&request->reply.outputs[i].tensor);
+    request->version->delivered_bytes = MAX(size_bytes, before - before / 16);
+}
+
 void request_conclude(struct request *request)
 {
     struct version *version = request->version;
@@ -355,6 +362,8 @@ void request_conclude(struct request *request)
         error_prefix(&request->reply.error, "model '%s'", version->name);
     else
         fill_rooms(request);
+    if (!failed && !binding_info(request->binding)->outputs)
+        note_delivery(request);
 
     uint64_t total_ns = clock_now_ns() - request->opened_ns;
     pthread_mutex_lock(&version->stats_lock);

@@ -23,7 +23,6 @@ struct reply {
 
 struct request {
     /* The front end's to set. */
-    uint64_t client;     /* equal for requests that share one turn */
     uint64_t timeout_ns; /* the longest wait in the queue; 0 for the default */
     uint64_t priority;   /* 1 goes first; 0 for the default */
     /* The client can still write to the inputs, or they hold bools that are not 0 or 1. */
@@ -37,7 +36,8 @@ struct request {
 
     struct version *version;
     struct reply reply;
-    size_t held_bytes; /* for its outputs and its copies of inputs, while it waits */
+    size_t
+        held_bytes; /* for its outputs (a guess, if only the run can tell) and copies of inputs */
 
     /* Behind the door. */
     struct tensor *inputs; /* in the model's order */
@@ -49,12 +49,15 @@ struct request {
     struct budget *budget;
     size_t charged_bytes;
     struct service *service;
+    uint64_t client;
     struct feed feed;
     struct runner *runner; /* while it runs */
     struct ticket ticket;
     uint64_t work; /* its brevity_key */
     struct task task;
-    atomic_bool cancelled;
+    atomic_bool cancelled, stop; /* the latter ends a run that it has to itself */
+    bool has_complete_inputs;    /* all are there, and copied if they must be */
+    bool is_abandoned;           /* answered while a stuck thread holds it, so never freed */
     uint64_t opened_ns, queued_ns, started_ns;
     struct run_times times;
 };
@@ -76,10 +79,12 @@ void request_refuse(struct request *request, const struct error *err);
 
 /* The rest is for the service. */
 
-/* A hash of the inputs' shapes from that axis on. */
-uint64_t request_shapes_hash(const struct request *request, int first_axis);
+/* Whether the engine has a binding for these inputs at hand, so that request_bind will be quick. */
+bool request_find_binding(struct request *request);
 /* Checks the inputs against the model, and makes room for the outputs. */
 bool request_bind(struct request *request, struct error *err);
+/* Zeroed memory, charged to the budget, that lasts as long as the request. */
+void *request_allocate(struct request *request, size_t size_bytes, struct error *err);
 /* How many bytes of raw inputs request_bind will copy. */
 size_t request_copied_bytes(const struct request *request);
 /* Moves all that a bound request reads and writes out of the client's reach. */

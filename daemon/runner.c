@@ -1,157 +1,294 @@
-/* daemon/runner.c: the workers' round of taking a batch and running it. */
-#include <inttypes.h>
-
+/* daemon/runner.c: the workers' round of taking a batch and running it. Static functions start and
+ * end with the lock held, and let go of it to compute. */
 #include "base/clock.h"
 #include "base/mem.h"
-#include "daemon/batch.h"
 #include "daemon/dispatch.h"
-#include "daemon/log.h"
-#include "daemon/rehearsal.h"
 
-void runner_settle_merging(struct service *service, struct version *version, enum merging verdict,
-                           const char *reason)
+static const uint64_t IDLE_NS_TO_TRIM = 5 * NS_PER_S;
+
+static struct crew *crew_of(const struct runner *runner)
 {
-    if (verdict == MERGING_NEVER)
-        log_line("model '%s': requests run apart: %s", version->name, reason);
-    pthread_mutex_lock(&service->lock);
-    version->failed_trial = verdict == MERGING_NEVER && version->queue.merging == MERGING_ON_TRIAL;
-    version->queue.merging = verdict;
-    if (verdict == MERGING_NEVER)
-        snprintf(version->unmerged_reason, REASON_BYTES, "%.*s", REASON_BYTES - 1, reason);
-    pthread_mutex_unlock(&service->lock);
+    return &runner->service->crews[runner->lane];
 }
 
-/* Runners. These functions start and end with the lock held, and let go of it to compute. */
-
-static void begin_work(struct service *service, struct runner *runner, uint64_t now_ns)
-{
-    service->seeking_runners--;
-    service->busy_runners++;
-    atomic_store(&runner->stop, service->aborted);
-    runner->stop_at_ns = time_after(now_ns, service->limits.execution_ns);
-    watcher_set_alarm(service, runner->stop_at_ns);
-}
-
-static void end_work(struct service *service, struct runner *runner)
-{
-    service->busy_runners--;
-    service->seeking_runners++;
-    runner->stop_at_ns = NO_DEADLINE;
-}
-
-static void run_chore(struct runner *runner, struct chore *chore, struct worker *worker)
+/* What is left may be for another runner, so this wakes one as it lets go of the lock. */
+static void begin_work(struct runner *runner)
 {
     struct service *service = runner->service;
-    begin_work(service, runner, clock_now_ns());
-    pthread_mutex_unlock(&service->lock);
-    if (chore->warmed) {
-        rehearsal_warm(chore->version, &service->budget, worker, &runner->stop);
-        sem_post(chore->warmed);
-    } else {
-        struct error reason;
-        enum merging verdict =
-            rehearsal_try_merging(chore->version, &service->budget, worker, &runner->stop, &reason);
-        runner_settle_merging(service, chore->version, verdict, reason.message);
-        version_free(chore->version);
-        mem_free(chore);
-    }
-    pthread_mutex_lock(&service->lock);
-    end_work(service, runner);
+    crew_of(runner)->seeking--;
+    runner->state = RUNNER_BUSY;
+    runner->is_overdue = runner->must_trim = false;
+    runner->limit_ns = service->limits.execution_ns;
+    runner->alarm_ns = time_after(runner->batch.start_ns, runner->limit_ns);
+    watcher_set_alarm(service, runner->alarm_ns);
+    atomic_store(&runner->stop, service->aborted);
+    runners_unlock_and_wake(service);
 }
 
-static void close_member(const struct service *service, struct request *request)
+/* Takes the lock again. Fails if the watcher has answered for the runner meanwhile. */
+static bool end_work(struct runner *runner, uint64_t now_ns)
+{
+    pthread_mutex_lock(&runner->service->lock);
+    if (runner->state == RUNNER_ABANDONED)
+        return false;
+    scheduler_end(&runner->service->scheduler, &runner->batch, now_ns);
+    crew_of(runner)->seeking++;
+    runner->state = RUNNER_SEEKING;
+    runner->alarm_ns = NO_DEADLINE;
+    return true;
+}
+
+static void run_chore(struct runner *runner, struct chore *chore, struct execution *execution)
+{
+    struct service *service = runner->service;
+    scheduler_occupy(&service->scheduler, runner->lane, clock_now_ns(), &runner->batch);
+    begin_work(runner);
+    execution->is_rehearsal = true;
+    chore->run(service, chore, execution);
+    end_work(runner, clock_now_ns());
+}
+
+void runner_release(struct request *request)
 {
     request->runner = NULL;
     request->version->running_requests--;
-    if (request->reply.error.code == ERROR_NONE)
-        brevity_record(&request->version->brevity, request->work, request->times.ns[PHASE_INFER]);
-    if (request->reply.error.code == ERROR_CANCELLED && outcome_check_wanted(service, request))
-        error_record(&request->reply.error, ERROR_DEADLINE,
-                     "the run was stopped at the --max-execution-time of %" PRIu64 " ms",
-                     service->limits.execution_ns / NS_PER_MS);
 }
 
-static void run_batch(struct runner *runner, struct worker *worker, uint64_t start_ns)
+static void close_member(const struct runner *runner, struct request *request)
+{
+    runner_release(request);
+    if (request->reply.error.code == ERROR_CANCELLED)
+        outcome_explain_stop(runner, request);
+    else if (request->reply.error.code == ERROR_NONE && runner->lane == CPU_LANE)
+        brevity_record(&request->version->brevity, request->work, request->times.ns[PHASE_INFER]);
+}
+
+static void settle_trial(const struct batch *trial, enum merging verdict, const char *reason)
+{
+    struct version *version = CONTAINER_OF(trial->queue, struct version, queue);
+    if (verdict == MERGING_NEVER) {
+        version->failed_trial |= !trial->n_padded;
+        adoption_refuse_merging(version, trial->n_padded > 0, reason);
+    }
+    scheduler_settle(trial, verdict);
+}
+
+static void run_batch(struct runner *runner, struct execution *execution)
 {
     struct service *service = runner->service;
     struct batch *batch = &runner->batch;
     struct version *version = CONTAINER_OF(batch->queue, struct version, queue);
-    begin_work(service, runner, start_ns);
     version->running_requests += batch->count;
     LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets) {
         request_of_ticket(ticket)->runner = runner;
-        request_of_ticket(ticket)->started_ns = start_ns;
+        request_of_ticket(ticket)->started_ns = batch->start_ns;
     }
-    pthread_mutex_unlock(&service->lock);
+    begin_work(runner);
 
-    struct execution execution = {.worker = worker, .stop = &runner->stop};
-    if (batch->is_trial) {
-        struct error reason;
-        runner_settle_merging(service, version, batch_run_trial(batch, &execution, &reason),
-                              reason.message);
-    } else {
-        batch_run(batch, &execution);
-    }
-    uint64_t elapsed_ns = clock_now_ns() - start_ns;
+    struct error reason;
+    enum merging verdict = MERGING_UNTRIED;
+    bool ran_as_made = false;
+    if (batch->is_trial)
+        verdict = batch_run_trial(batch, execution, &reason);
+    else
+        ran_as_made = batch_run(batch, execution);
+    uint64_t end_ns = clock_now_ns();
+    if (!end_work(runner, end_ns))
+        return;
 
-    pthread_mutex_lock(&service->lock);
-    bool all_ran = true;
-    LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets) {
-        all_ran &= request_of_ticket(ticket)->reply.error.code == ERROR_NONE;
-        close_member(service, request_of_ticket(ticket));
-    }
-    if (all_ran)
-        scheduler_record(batch, elapsed_ns);
-    end_work(service, runner);
+    if (batch->is_trial)
+        settle_trial(batch, verdict, reason.message);
+    if (ran_as_made)
+        scheduler_record(&service->scheduler, batch, end_ns - batch->start_ns);
+    else if (runner->slot)
+        watcher_check_gpus(service);
+    if (execution->missed_gpu)
+        devices_recheck(service, version, runner->lane);
+    LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets)
+        close_member(runner, request_of_ticket(ticket));
     pthread_mutex_unlock(&service->lock);
     outcome_deliver_all(&batch->tickets);
     pthread_mutex_lock(&service->lock);
 }
 
-static bool run_next(struct runner *runner, struct worker *worker)
+static void trim(struct runner *runner)
 {
-    struct service *service = runner->service;
-    struct list *chore = list_pop(&service->chores);
+    runner->must_trim = false;
+    runner->alarm_ns = NO_DEADLINE;
+    pthread_mutex_unlock(&runner->service->lock);
+    staging_clear(&runner->staging);
+    if (runner->slot)
+        gpu_slot_trim(runner->slot);
+    pthread_mutex_lock(&runner->service->lock);
+}
+
+/* Says whether there was anything to do. */
+static bool run_next(struct runner *runner, struct worker *worker, bool *has_run)
+{
+    struct scheduler *scheduler = &runner->service->scheduler;
+    struct execution execution = {worker, runner->slot, &runner->stop, .staging = &runner->staging};
+    struct list *chore = list_pop(&crew_of(runner)->chores);
     if (chore) {
-        run_chore(runner, CONTAINER_OF(chore, struct chore, link), worker);
+        run_chore(runner, CONTAINER_OF(chore, struct chore, link), &execution);
+    } else if (scheduler->waiting && !runner->service->aborted &&
+               scheduler_take(scheduler, runner->lane, clock_now_ns(), &runner->batch)) {
+        run_batch(runner, &execution);
+    } else if (runner->must_trim) {
+        trim(runner);
         return true;
-    }
-
-    struct list expired;
-    list_init(&expired);
-    uint64_t now_ns = clock_now_ns();
-    size_t idle_workers = (size_t)service->settings->threads - service->busy_runners - 1;
-    /* The expired hear of it first, or they would wait for this batch too. */
-    if (scheduler_drop_overdue(&service->scheduler, now_ns, &expired)) {
-        outcome_deliver_expired(service, &expired);
-        return true;
-    }
-    if (!scheduler_take(&service->scheduler, now_ns, idle_workers, &runner->batch))
+    } else {
         return false;
-    run_batch(runner, worker, now_ns);
-    return true;
+    }
+    return *has_run = true;
 }
 
-void runner_main(struct pool_job *job, struct worker *worker)
+/* The last to park is the first to wake, so that light traffic keeps the memory of few. */
+static void park(struct runner *runner, bool has_run)
 {
-    struct runner *runner = CONTAINER_OF(job, struct runner, job);
-    struct service *service = runner->service;
-    pthread_mutex_lock(&service->lock);
-    while (run_next(runner, worker))
-        continue;
-    service->seeking_runners--;
-    list_append(&service->parked, &runner->link);
-    pthread_mutex_unlock(&service->lock);
+    struct crew *crew = crew_of(runner);
+    crew->seeking--;
+    runner->state = RUNNER_PARKED;
+    if (has_run && (runner->slot || runner->staging.data))
+        runner->alarm_ns = clock_now_ns() + IDLE_NS_TO_TRIM;
+    watcher_set_alarm(runner->service, runner->alarm_ns);
+    list_insert_after(&crew->parked, &runner->link);
 }
 
-/* Ends a locked section that added work. */
+static void run_until_idle(struct runner *runner, struct worker *worker)
+{
+    struct service *service = runner->service;
+    bool has_run = false;
+    pthread_mutex_lock(&service->lock);
+    while (runner->state != RUNNER_ABANDONED && run_next(runner, worker, &has_run))
+        continue;
+    if (runner->state != RUNNER_ABANDONED)
+        park(runner, has_run);
+    runners_unlock_and_wake(service); /* what it left to another lane */
+}
+
+static void run_on_cpu(struct pool_job *job, struct worker *worker)
+{
+    run_until_idle(CONTAINER_OF(job, struct runner, job), worker);
+}
+
+static void run_on_gpu(struct task *task)
+{
+    run_until_idle(CONTAINER_OF(task, struct runner, task), NULL);
+}
+
+static struct runner *unpark(struct list *link)
+{
+    struct runner *runner = CONTAINER_OF(link, struct runner, link);
+    list_remove(link);
+    runner->state = RUNNER_SEEKING;
+    crew_of(runner)->seeking++;
+    return runner;
+}
+
+/* With the lock or without. */
+static void set_going(struct runner *runner)
+{
+    if (runner->slot)
+        task_threads_post(runner->thread, &runner->task, run_on_gpu);
+    else
+        pool_submit(runner->service->pool, &runner->job);
+}
+
+void runner_order_trim(struct runner *runner)
+{
+    runner->must_trim = true;
+    set_going(unpark(&runner->link));
+}
+
+static bool needs_runner(const struct service *service, size_t lane, uint64_t now_ns)
+{
+    const struct crew *crew = &service->crews[lane];
+    if (list_is_empty(&crew->parked) || service->ending)
+        return false;
+    return (!list_is_empty(&crew->chores) && crew->seeking == 0) ||
+           (service->scheduler.waiting > crew->seeking && !service->aborted &&
+            scheduler_has_work(&service->scheduler, lane, now_ns));
+}
+
+/* Of the GPUs that have work, the least busy is woken, and passes the call on as it begins. */
+static size_t choose_gpu_lane(const struct service *service, uint64_t now_ns)
+{
+    size_t best = CPU_LANE, least_load = SIZE_MAX;
+    for (size_t lane = CPU_LANE + 1; lane < service->scheduler.n_lanes; lane++) {
+        const struct crew *crew = &service->crews[lane];
+        size_t load = service->scheduler.lanes[lane].busy + crew->seeking;
+        if (load < least_load && needs_runner(service, lane, now_ns)) {
+            best = lane;
+            least_load = load;
+        }
+    }
+    return best;
+}
+
 void runners_unlock_and_wake(struct service *service)
 {
-    struct list *link = NULL;
-    if (service->scheduler.waiting > service->seeking_runners || !list_is_empty(&service->chores))
-        link = list_pop(&service->parked);
-    service->seeking_runners += link != NULL;
+    struct runner *on_cpu = NULL, *on_gpu = NULL;
+    uint64_t now_ns = 0;
+    if (service->scheduler.waiting) {
+        now_ns = clock_now_ns();
+        watcher_set_alarm(service, scheduler_next_due_ns(&service->scheduler, now_ns));
+    }
+    if (needs_runner(service, CPU_LANE, now_ns))
+        on_cpu = unpark(service->crews[CPU_LANE].parked.next);
+    size_t lane = choose_gpu_lane(service, now_ns);
+    if (lane != CPU_LANE)
+        on_gpu = unpark(service->crews[lane].parked.next);
     pthread_mutex_unlock(&service->lock);
-    if (link)
-        pool_submit(service->pool, &CONTAINER_OF(link, struct runner, link)->job);
+
+    if (on_gpu)
+        set_going(on_gpu);
+    if (on_cpu)
+        set_going(on_cpu);
+}
+
+static bool add_runner(struct service *service, size_t lane, size_t index, struct error *err)
+{
+    struct crew *crew = &service->crews[lane];
+    struct runner *runner = &service->runners[service->n_runners++];
+    runner->service = service;
+    runner->lane = lane;
+    runner->job.run = run_on_cpu;
+    runner->staging.budget = &service->budget;
+    runner->alarm_ns = NO_DEADLINE;
+    list_append(&crew->parked, &runner->link);
+    if (!crew->gpu)
+        return true;
+    runner->slot = gpu_slot(crew->gpu, index);
+    runner->thread = task_threads_new(1, "inferd-gpu", err);
+    return runner->thread != NULL;
+}
+
+bool runners_start(struct service *service, struct error *err)
+{
+    const struct scheduler *scheduler = &service->scheduler;
+    size_t count = 0;
+    for (size_t lane = 0; lane < scheduler->n_lanes; lane++)
+        count += scheduler->lanes[lane].workers;
+    service->runners = mem_new(count, sizeof *service->runners);
+    if (!service->runners)
+        return error_no_memory(err);
+    for (size_t lane = 0; lane < scheduler->n_lanes; lane++) {
+        list_init(&service->crews[lane].chores);
+        list_init(&service->crews[lane].parked);
+        for (size_t i = 0; i < scheduler->lanes[lane].workers; i++)
+            if (!add_runner(service, lane, i, err))
+                return false;
+    }
+    service->pool = pool_new(service->settings->threads, &service->budget, err);
+    return service->pool != NULL;
+}
+
+void runners_end(struct service *service)
+{
+    for (size_t i = 0; i < service->n_runners; i++)
+        task_threads_free(service->runners[i].thread);
+    pool_free(service->pool);
+    for (size_t i = 0; i < service->n_runners; i++)
+        staging_clear(&service->runners[i].staging);
+    mem_free(service->runners);
 }

@@ -1,22 +1,37 @@
 #include "daemon/scheduler.h"
 
-void queue_init(struct queue *queue, enum merging merging)
+#include "daemon/gathering.h"
+
+/* One request's values could agree by chance. */
+enum { AGREEMENTS_TO_PAD = 3 };
+
+void queue_init(struct queue *queue)
 {
-    *queue = (struct queue){.merging = merging};
+    *queue = (struct queue){.lanes = LANE_BIT(CPU_LANE), .max_rows = 1, .max_length = SIZE_MAX};
     list_init(&queue->tickets);
-    list_init(&queue->turn);
+    for (enum side side = 0; side < SIDE_COUNT; side++)
+        queue->turns[side].queue = queue;
 }
 
-void scheduler_init(struct scheduler *scheduler, size_t max_batch_rows,
+static void add_lane(struct scheduler *scheduler, size_t workers, unsigned breed)
+{
+    struct lane *lane = &scheduler->lanes[scheduler->n_lanes++];
+    *lane = (struct lane){.workers = workers, .breed = breed};
+    list_init(&lane->batches);
+}
+
+void scheduler_init(struct scheduler *scheduler, size_t cpu_workers,
                     bool (*can_merge)(const struct ticket *, const struct ticket *))
 {
-    *scheduler = (struct scheduler){.max_batch_rows = max_batch_rows, .can_merge = can_merge};
-    list_init(&scheduler->turns);
+    *scheduler = (struct scheduler){.can_merge = can_merge};
+    for (enum side side = 0; side < SIDE_COUNT; side++)
+        list_init(&scheduler->turns[side]);
+    add_lane(scheduler, cpu_workers, BREED_ONE_CORE);
 }
 
-static struct ticket *ticket_of(struct list *link)
+void scheduler_add_gpu(struct scheduler *scheduler, size_t workers, unsigned breed)
 {
-    return CONTAINER_OF(link, struct ticket, link);
+    add_lane(scheduler, workers, BREED_FIRST_GPU + breed);
 }
 
 /* A client has one ticket in each round, so a newcomer passes another client's backlog. */
@@ -45,8 +60,10 @@ static void insert_after(struct scheduler *scheduler, struct queue *queue, struc
     list_insert_after(place, &ticket->link);
     ticket->queue = queue;
     scheduler->waiting++;
+    queue->rows += ticket->rows;
     if (queue->length++ == 0)
-        list_append(&scheduler->turns, &queue->turn);
+        for (enum side side = 0; side < SIDE_COUNT; side++)
+            list_append(&scheduler->turns[side], &queue->turns[side].link);
 }
 
 void scheduler_add(struct scheduler *scheduler, struct queue *queue, struct ticket *ticket)
@@ -63,8 +80,10 @@ void scheduler_remove(struct scheduler *scheduler, struct ticket *ticket)
     struct queue *queue = MOVE(ticket->queue);
     list_remove(&ticket->link);
     scheduler->waiting--;
+    queue->rows -= ticket->rows;
     if (--queue->length == 0)
-        list_remove(&queue->turn);
+        for (enum side side = 0; side < SIDE_COUNT; side++)
+            list_remove(&queue->turns[side].link);
 }
 
 struct ticket *queue_find_feed(const struct queue *queue, struct feed feed)
@@ -88,6 +107,19 @@ void scheduler_replace(struct scheduler *scheduler, struct ticket *old, struct t
     scheduler_remove(scheduler, old);
 }
 
+struct ticket *queue_find_excess(const struct queue *queue, uint64_t client)
+{
+    struct ticket *last = queue->length ? ticket_of(queue->tickets.prev) : NULL;
+    if (!last || last->client == client)
+        return NULL;
+    size_t own = 0, rivals = 0;
+    LIST_FOR_EACH (ticket, struct ticket, link, &queue->tickets) {
+        own += ticket->client == client;
+        rivals += ticket->client == last->client;
+    }
+    return own + 1 < rivals ? last : NULL;
+}
+
 static void move_ticket(struct scheduler *scheduler, struct ticket *ticket, struct list *to)
 {
     scheduler_remove(scheduler, ticket);
@@ -97,8 +129,8 @@ static void move_ticket(struct scheduler *scheduler, struct ticket *ticket, stru
 uint64_t scheduler_expire(struct scheduler *scheduler, uint64_t now_ns, struct list *expired)
 {
     uint64_t earliest_ns = NO_DEADLINE;
-    LIST_FOR_EACH (queue, struct queue, turn, &scheduler->turns) {
-        LIST_FOR_EACH (ticket, struct ticket, link, &queue->tickets) {
+    LIST_FOR_EACH (turn, struct turn, link, &scheduler->turns[SIDE_CPU]) {
+        LIST_FOR_EACH (ticket, struct ticket, link, &turn->queue->tickets) {
             if (ticket->deadline_ns <= now_ns)
                 move_ticket(scheduler, ticket, expired);
             else
@@ -108,129 +140,161 @@ uint64_t scheduler_expire(struct scheduler *scheduler, uint64_t now_ns, struct l
     return earliest_ns;
 }
 
-static struct cost *cost_of_kind(struct queue *queue, uint64_t kind)
+/* Until when the queue is held for a fuller batch. */
+static uint64_t due_ns(const struct queue *queue)
 {
-    for (size_t i = 0; i < QUEUE_KINDS; i++)
-        if (queue->costs[i].kind == kind)
-            return &queue->costs[i].cost;
-    struct kind_cost *slot = &queue->costs[queue->next_evicted++ % QUEUE_KINDS];
-    *slot = (struct kind_cost){.kind = kind};
-    return &slot->cost;
+    if (!queue->awaits_full_batches || queue->merging == MERGING_NEVER ||
+        queue->rows >= queue->max_rows || queue->length >= queue->max_length)
+        return 0;
+    uint64_t earliest_ns = NO_DEADLINE;
+    LIST_FOR_EACH (ticket, struct ticket, link, &queue->tickets)
+        earliest_ns = MIN(earliest_ns, ticket->mergeable ? ticket->due_ns : 0);
+    return earliest_ns;
 }
 
-void scheduler_record(const struct batch *batch, uint64_t elapsed_ns)
+uint64_t scheduler_next_due_ns(const struct scheduler *scheduler, uint64_t now_ns)
 {
-    const struct ticket *first = ticket_of(batch->tickets.next);
-    if (batch->is_contended && !batch->is_trial && first->mergeable)
-        cost_record(cost_of_kind(batch->queue, first->kind), batch->rows, elapsed_ns);
-}
-
-/* Even a request of no rows takes a place. */
-static size_t rows_of(const struct ticket *ticket)
-{
-    return MAX(ticket->rows, 1);
-}
-
-/* The ticket whose turn it is, and what limits the others that join it. */
-struct gathering {
-    struct scheduler *scheduler;
-    struct ticket *first;
-    uint64_t now_ns;
-    size_t max_rows;
-};
-
-/* The next ticket in line that can join a batch which has `rows` so far, or NULL. */
-static struct ticket *next_mate(const struct gathering *g, const struct ticket *after, size_t rows)
-{
-    const struct list *end = &after->queue->tickets;
-    for (struct list *at = after->link.next; at != end && rows < g->max_rows; at = at->next) {
-        struct ticket *mate = ticket_of(at);
-        if (mate->priority != g->first->priority) /* it would hold the urgent ones back */
-            break;
-        if (mate->mergeable && mate->kind == g->first->kind && mate->deadline_ns > g->now_ns &&
-            rows_of(mate) <= g->max_rows - rows && g->scheduler->can_merge(g->first, mate))
-            return mate;
+    uint64_t next_ns = NO_DEADLINE;
+    LIST_FOR_EACH (turn, struct turn, link, &scheduler->turns[SIDE_CPU]) {
+        uint64_t at_ns = due_ns(turn->queue);
+        if (at_ns > now_ns)
+            next_ns = MIN(next_ns, at_ns);
     }
+    return next_ns;
+}
+
+static struct ticket *first_in_time(const struct queue *queue, uint64_t now_ns)
+{
+    LIST_FOR_EACH (ticket, struct ticket, link, &queue->tickets)
+        if (ticket->deadline_ns > now_ns)
+            return ticket;
     return NULL;
 }
 
-/* One worker's part of the backlog, so that the idle ones get theirs. */
-static size_t fair_share_rows(struct gathering g, size_t idle_workers)
+static enum side side_of(size_t lane)
 {
-    if (idle_workers == 0)
-        return g.max_rows;
-    g.max_rows *= idle_workers + 1;
-    size_t rows = 0;
-    for (const struct ticket *ticket = g.first; ticket; ticket = next_mate(&g, ticket, rows))
-        rows += rows_of(ticket);
-    return MIN(ceil_div(rows, idle_workers + 1), g.scheduler->max_batch_rows);
+    return lane == CPU_LANE ? SIDE_CPU : SIDE_GPU;
 }
 
-/* How many tickets to merge, by the measured cost and by their deadlines. */
-static size_t best_count(const struct gathering *g, const struct cost *cost)
+static struct offer find_offer(const struct scheduler *scheduler, size_t lane, uint64_t now_ns)
 {
-    size_t counts[COST_CLASSES], count = 0, rows = 0;
-    unsigned offered = 0;
-    uint64_t time_left_ns = NO_DEADLINE;
-    for (const struct ticket *ticket = g->first; ticket; ticket = next_mate(g, ticket, rows)) {
-        /* A ticket that would be late even alone is no reason to give up throughput. */
-        uint64_t own_time_ns = ticket->deadline_ns - g->now_ns;
-        if (cost_predict_ns(cost, rows_of(ticket)) <= own_time_ns)
-            time_left_ns = MIN(time_left_ns, own_time_ns);
-        rows += rows_of(ticket);
-        if (count && cost_predict_ns(cost, rows) > time_left_ns)
-            break;
-        counts[cost_class_of(rows)] = ++count;
-        offered |= 1U << cost_class_of(rows);
+    LIST_FOR_EACH (turn, struct turn, link, &scheduler->turns[side_of(lane)]) {
+        const struct queue *queue = turn->queue;
+        if (!(queue->lanes & LANE_BIT(lane)) || due_ns(queue) > now_ns)
+            continue;
+        struct offer offer = {first_in_time(queue, now_ns), NO_DEADLINE};
+        if (offer.ticket && queue_is_shared(queue))
+            offer = sharing_offer(scheduler, lane, offer.ticket, now_ns);
+        if (offer.ticket)
+            return offer;
     }
-    return count > 1 ? counts[cost_choose(cost, offered)] : 1;
+    return (struct offer){0};
 }
 
-static struct ticket *next_in_turn(const struct scheduler *scheduler)
+bool scheduler_has_work(const struct scheduler *scheduler, size_t lane, uint64_t now_ns)
 {
-    if (list_is_empty(&scheduler->turns))
-        return NULL;
-    return ticket_of(CONTAINER_OF(scheduler->turns.next, struct queue, turn)->tickets.next);
+    return find_offer(scheduler, lane, now_ns).ticket != NULL;
 }
 
-bool scheduler_drop_overdue(struct scheduler *scheduler, uint64_t now_ns, struct list *expired)
+void scheduler_occupy(struct scheduler *scheduler, size_t lane, uint64_t now_ns,
+                      struct batch *batch)
 {
-    size_t waiting = scheduler->waiting;
-    for (struct ticket *next; (next = next_in_turn(scheduler)) && next->deadline_ns <= now_ns;)
-        move_ticket(scheduler, next, expired);
-    return scheduler->waiting < waiting;
-}
-
-bool scheduler_take(struct scheduler *scheduler, uint64_t now_ns, size_t idle_workers,
-                    struct batch *batch)
-{
-    struct ticket *ticket = next_in_turn(scheduler);
-    if (!ticket)
-        return false;
-    struct queue *queue = ticket->queue;
-    queue->round = ticket->round;
-    list_append(&scheduler->turns, list_pop(&scheduler->turns));
-    *batch = (struct batch){.queue = queue, .is_contended = idle_workers == 0};
+    struct lane *own = &scheduler->lanes[lane];
+    *batch = (struct batch){
+        .lane = lane,
+        .idle_workers = own->workers - own->busy - 1,
+        .start_ns = now_ns,
+    };
     list_init(&batch->tickets);
+    list_append(&own->batches, &batch->link);
+    own->busy++;
+}
 
-    struct gathering g = {scheduler, ticket, now_ns, scheduler->max_batch_rows};
-    size_t count = 1;
-    if (ticket->mergeable && queue->length > 1) {
-        g.max_rows = fair_share_rows(g, idle_workers);
-        if (queue->merging == MERGING_FREELY) {
-            count = best_count(&g, cost_of_kind(queue, ticket->kind));
-        } else if (queue->merging == MERGING_UNTRIED && next_mate(&g, ticket, rows_of(ticket))) {
-            count = 2;
-            batch->is_trial = true;
-            queue->merging = MERGING_ON_TRIAL;
-        }
-    }
+void scheduler_end(struct scheduler *scheduler, struct batch *batch, uint64_t now_ns)
+{
+    struct lane *lane = &scheduler->lanes[batch->lane];
+    list_remove(&batch->link);
+    lane->busy--;
+    lane->busy_ns += now_ns - batch->start_ns;
+}
 
-    while (ticket) {
-        batch->rows += rows_of(ticket);
-        struct ticket *mate = ++batch->count < count ? next_mate(&g, ticket, batch->rows) : NULL;
+static void use_turn(struct scheduler *scheduler, size_t lane, const struct ticket *ticket,
+                     uint64_t now_ns)
+{
+    struct queue *queue = ticket->queue;
+    enum side side = side_of(lane);
+    if (ticket == first_in_time(queue, now_ns))
+        queue->round = ticket->round;
+    queue->cpu_streak = side == SIDE_CPU ? queue->cpu_streak + 1 : 0;
+    list_remove(&queue->turns[side].link);
+    list_append(&scheduler->turns[side], &queue->turns[side].link);
+}
+
+static void fill_batch(struct scheduler *scheduler, const struct gathering *g, struct batch *batch)
+{
+    batch->queue = g->first->queue;
+    batch->is_trial = g->is_trial;
+    for (struct ticket *ticket = g->first, *mate; ticket; ticket = mate) {
+        batch->rows += ticket->rows;
+        batch->longest = MAX(batch->longest, ticket->length);
+        mate = ++batch->count < g->count ? gathering_next(g, ticket, batch->rows) : NULL;
+        if (!mate && batch->lane != CPU_LANE)
+            batch->expected_ns = sharing_expect_ns(scheduler, batch->lane, ticket, batch->rows);
         move_ticket(scheduler, ticket, &batch->tickets);
-        ticket = mate;
     }
+    LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets)
+        batch->n_padded += ticket->length < batch->longest;
+    batch->queue->unchecked_batches += batch->n_padded > 0;
+}
+
+bool scheduler_take(struct scheduler *scheduler, size_t lane, uint64_t now_ns, struct batch *batch)
+{
+    struct offer offer = find_offer(scheduler, lane, now_ns);
+    if (!offer.ticket)
+        return false;
+    use_turn(scheduler, lane, offer.ticket, now_ns);
+    struct gathering g = gathering_plan(scheduler, lane, offer, now_ns);
+    scheduler_occupy(scheduler, lane, now_ns, batch);
+    fill_batch(scheduler, &g, batch);
     return true;
+}
+
+void scheduler_record(const struct scheduler *scheduler, const struct batch *batch,
+                      uint64_t elapsed_ns)
+{
+    struct queue *queue = batch->queue;
+    const struct ticket *first = ticket_of(batch->tickets.next);
+    unsigned breed = scheduler->lanes[batch->lane].breed;
+    if (batch->lane == CPU_LANE && batch->idle_workers) {
+        /* Sizes of batches are chosen by one core's time, so this serves sharing alone. */
+        if (!queue_is_shared(queue))
+            return;
+        breed = BREED_ALL_CORES;
+    }
+    /* Padding is no part of the size, so its waste counts against the batch. */
+    double size = 0;
+    LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets)
+        size += (double)ticket->rows * ticket->row_size;
+    struct ledger_page *page = ledger_open(&queue->ledger, breed, first->kind, first->row_size);
+    cost_record(&page->cost, batch->rows,
+                (double)elapsed_ns * (page->row_size * (double)batch->rows / size));
+}
+
+void scheduler_settle(const struct batch *trial, enum merging verdict)
+{
+    struct queue *queue = trial->queue;
+    if (!trial->n_padded) {
+        queue->merging = verdict;
+        return;
+    }
+    if (verdict == MERGING_FREELY) {
+        queue->padded_agreements += trial->n_padded;
+        if (queue->merging == MERGING_UNTRIED)
+            queue->merging = MERGING_FREELY;
+    }
+    if (verdict == MERGING_NEVER)
+        queue->padding = MERGING_NEVER;
+    else if (queue->padding == MERGING_ON_TRIAL)
+        queue->padding =
+            queue->padded_agreements >= AGREEMENTS_TO_PAD ? MERGING_FREELY : MERGING_UNTRIED;
 }

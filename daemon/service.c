@@ -2,9 +2,9 @@
 
 #include <assert.h>
 
-#include "base/clock.h"
 #include "base/mem.h"
 #include "daemon/dispatch.h"
+#include "daemon/likeness.h"
 
 enum { MAX_CODEC_THREADS = 32 };
 
@@ -12,7 +12,7 @@ void service_abort(struct service *service)
 {
     pthread_mutex_lock(&service->lock);
     service->aborted = true;
-    watcher_enforce(service, NO_DEADLINE);
+    watcher_set_alarm(service, 0);
     pthread_mutex_unlock(&service->lock);
 }
 
@@ -20,12 +20,11 @@ void service_apply_limits(struct service *service, const struct settings *settin
 {
     pthread_mutex_lock(&service->lock);
     service->limits = (struct limits){
-        .queue_length = (size_t)settings->max_queue_length,
-        .batch_rows = (size_t)settings->max_batch_rows,
+        .queue_length = settings->max_queue_length,
+        .batch_rows = settings->max_batch_rows,
         .queue_wait_ns = settings->max_queue_wait_ns,
         .execution_ns = settings->max_execution_ns,
     };
-    service->scheduler.max_batch_rows = service->limits.batch_rows;
     service->budget.limit_bytes = settings->max_request_memory_bytes;
     pthread_mutex_unlock(&service->lock);
 }
@@ -33,6 +32,7 @@ void service_apply_limits(struct service *service, const struct settings *settin
 bool service_check_health(struct service *service, struct error *err)
 {
     pthread_mutex_lock(&service->lock);
+    watcher_check_gpus(service);
     bool is_well = service->fault.code == ERROR_NONE;
     if (!is_well)
         *err = service->fault;
@@ -49,20 +49,6 @@ void service_on_fault(struct service *service,
     pthread_mutex_unlock(&service->lock);
 }
 
-void service_devices(struct service *service, struct devices_status *out)
-{
-    *out = (struct devices_status){.count = 1};
-    struct device_status *cpu = &out->devices[0];
-    *cpu = (struct device_status){
-        .id = "cpu",
-        .workers = (size_t)service->settings->threads,
-        .used_bytes = service->budget.used_bytes,
-        .limit_bytes = service->budget.limit_bytes,
-    };
-    snprintf(cpu->name, sizeof cpu->name, "%s kernels",
-             kernel_family_name(kernel_family_resolve(service->settings->kernels)));
-}
-
 bool service_can_cut_rows(struct service *service, const struct version *version)
 {
     pthread_mutex_lock(&service->lock);
@@ -71,17 +57,34 @@ bool service_can_cut_rows(struct service *service, const struct version *version
     return can_cut;
 }
 
+static const char *explain_merging(const struct version *version)
+{
+    enum merging merging = version->queue.merging;
+    return merging == MERGING_UNTRIED    ? "merging will be tried when two requests wait together"
+           : merging == MERGING_ON_TRIAL ? "merging is being tried"
+                                         : version->unmerged_reason;
+}
+
+static const char *explain_padding(const struct version *version)
+{
+    enum merging padding = version->queue.padding;
+    if (version->settings.padding.axis && version->queue.merging == MERGING_NEVER)
+        return version->unmerged_reason;
+    return padding == MERGING_UNTRIED || padding == MERGING_ON_TRIAL
+               ? "padding is tried when requests of different lengths wait together"
+               : version->unpadded_reason;
+}
+
 void service_status(struct service *service, struct version *version, struct version_status *out)
 {
     pthread_mutex_lock(&service->lock);
-    enum merging merging = version->queue.merging;
     out->waiting_requests = version->queue.length;
     out->running_requests = version->running_requests;
-    out->merges = merging == MERGING_FREELY;
-    snprintf(out->unmerged_reason, REASON_BYTES, "%s",
-             merging == MERGING_UNTRIED    ? "merging will be tried when two requests wait together"
-             : merging == MERGING_ON_TRIAL ? "merging is being tried"
-                                           : version->unmerged_reason);
+    out->merges = version->queue.merging == MERGING_FREELY;
+    out->pads = out->merges && version->queue.padding == MERGING_FREELY;
+    snprintf(out->unmerged_reason, REASON_BYTES, "%s", explain_merging(version));
+    snprintf(out->unpadded_reason, REASON_BYTES, "%s", explain_padding(version));
+    devices_describe(service, version, out);
     pthread_mutex_unlock(&service->lock);
 
     pthread_mutex_lock(&version->stats_lock);
@@ -104,56 +107,32 @@ struct task_threads *service_codecs(struct service *service)
     return service->codecs;
 }
 
-static bool can_merge(const struct ticket *a, const struct ticket *b)
+static bool start_threads(struct service *service, struct error *err)
 {
-    return binding_can_merge(request_of_ticket(a)->binding, request_of_ticket(b)->binding);
-}
-
-static void init_state(struct service *service, const struct settings *settings)
-{
-    service->settings = settings;
-    service->budget.setting = "--max-request-memory";
-    pthread_mutex_init(&service->lock, NULL);
-    scheduler_init(&service->scheduler, (size_t)settings->max_batch_rows, can_merge);
-    service_apply_limits(service, settings);
-    list_init(&service->chores);
-    list_init(&service->parked);
-    for (int i = 0; i < settings->threads; i++) {
-        struct runner *runner = &service->runners[i];
-        runner->job.run = runner_main;
-        runner->service = service;
-        runner->stop_at_ns = NO_DEADLINE;
-        list_append(&service->parked, &runner->link);
-    }
-
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&service->alarm_moved, &attributes);
-    pthread_condattr_destroy(&attributes);
-    service->alarm_ns = NO_DEADLINE;
+    /* At least two, so that one huge body does not hold up all the others. */
+    int codec_threads = MAX(MIN(service->settings->threads, MAX_CODEC_THREADS), 2);
+    service->codecs = task_threads_new(codec_threads, "inferd-codec", err);
+    service->has_watcher =
+        service->codecs && runners_start(service, err) &&
+        thread_start(&service->watcher, "inferd-watch", watcher_main, service, err);
+    return service->has_watcher;
 }
 
 struct service *service_new(const struct settings *settings, struct error *err)
 {
-    if (settings->device.choice == DEVICE_CUDA) {
-        error_record(err, ERROR_UNSUPPORTED, "--device: this build has no CUDA back end");
-        return NULL;
-    }
-    struct service *service =
-        mem_new(1, sizeof *service + (size_t)settings->threads * sizeof(struct runner));
+    struct service *service = mem_new(1, sizeof *service);
     if (!service) {
         error_no_memory(err);
         return NULL;
     }
-    init_state(service, settings);
-    /* At least two, so that one huge body does not hold up all the others. */
-    int codec_threads = MAX(MIN(settings->threads, MAX_CODEC_THREADS), 2);
-    service->codecs = task_threads_new(codec_threads, "inferd-codec", err);
-    service->pool = service->codecs ? pool_new(settings->threads, &service->budget, err) : NULL;
-    service->has_watcher = service->pool && thread_start(&service->watcher, "inferd-watch",
-                                                         watcher_main, service, err);
-    if (service->has_watcher)
+    service->settings = settings;
+    service->budget.setting = "--max-request-memory";
+    service->alarm_ns = NO_DEADLINE;
+    pthread_mutex_init(&service->lock, NULL);
+    pthread_cond_init(&service->alarm_moved, NULL);
+    scheduler_init(&service->scheduler, (size_t)settings->threads, likeness_can_merge);
+    service_apply_limits(service, settings);
+    if (devices_open(service, err) && start_threads(service, err))
         return service;
     service_free(service);
     return NULL;
@@ -169,8 +148,9 @@ void service_free(struct service *service)
     pthread_mutex_unlock(&service->lock);
     if (service->has_watcher)
         pthread_join(service->watcher, NULL);
-    pool_free(service->pool);
-    task_threads_free(service->codecs);
+    runners_end(service);
+    task_threads_free(service->codecs); /* which free the last versions */
+    gpus_free(service->gpus);
     assert(atomic_load(&service->budget.used_bytes) == 0);
     pthread_cond_destroy(&service->alarm_moved);
     pthread_mutex_destroy(&service->lock);

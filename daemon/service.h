@@ -35,9 +35,12 @@ void service_end_load(struct service *service);
 bool service_adopt(struct service *service, struct version *version, struct error *err);
 
 /* Admits a request before its tensors have arrived, or says why not. A full queue has room for one
- * that will replace another of its feed. */
-struct request *service_open(struct service *service, struct version *version, struct feed feed,
-                             struct error *err);
+ * that will replace another of its feed, or of a client that floods it. Requests of equal `client`
+ * share one turn. */
+struct request *service_open(struct service *service, struct version *version, uint64_t client,
+                             struct feed feed, struct error *err);
+/* How much memory the calls of one connection may hold before its next must wait. */
+size_t service_connection_share(const struct service *service);
 /* Calls the request's `done` exactly once: on any thread, and maybe before it returns. */
 void service_submit(struct request *request);
 /* Hastens `done`, whether the request is still being filled, waits or runs. */
@@ -49,9 +52,13 @@ bool service_can_cut_rows(struct service *service, const struct version *version
 struct version_status {
     struct stats stats;
     size_t waiting_requests, running_requests;
-    size_t device_bytes; /* on all GPUs together */
-    bool merges;
+    size_t n_devices;
+    const char *devices[MAX_LANES]; /* the ids of those that run it */
+    size_t device_bytes;            /* on all GPUs together */
+    char gpu_refusal[REASON_BYTES]; /* why a GPU does not run it; else empty */
+    bool merges, pads;
     char unmerged_reason[REASON_BYTES];
+    char unpadded_reason[REASON_BYTES]; /* empty too if its settings ask for no padding */
 };
 void service_status(struct service *service, struct version *version, struct version_status *out);
 
@@ -74,7 +81,7 @@ void service_devices(struct service *service, struct devices_status *out);
  * would block only on a deadlock, which a watchdog should see. */
 bool service_check_health(struct service *service, struct error *err);
 /* Has `notify` called once, on any thread, when that happens. Every request has then failed or is
- * about to, with ERROR_UNAVAILABLE. Threads may be stuck for good, so once the replies are out the
+ * about to. Threads may be stuck for good, so once the replies are out the
  * process must end by _exit, and not by service_free. Call this before a model is loaded. */
 void service_on_fault(struct service *service,
                       void (*notify)(void *context, const struct error *cause), void *context);

@@ -22,8 +22,9 @@ static void print_counts(struct buffer *out, const struct stats *stats)
 {
     buffer_printf(out,
                   ",\"last_inference\":%" PRIu64 ",\"inference_count\":%" PRIu64
-                  ",\"execution_count\":%" PRIu64 ",\"inference_stats\":{",
-                  stats->last_inference_ms, stats->rows, stats->runs);
+                  ",\"execution_count\":%" PRIu64 ",\"device_execution_count\":%" PRIu64
+                  ",\"inference_stats\":{",
+                  stats->last_inference_ms, stats->rows, stats->runs, stats->device_runs);
     print_duration(out, "success", stats->success);
     print_duration(out, "fail", stats->fail);
     print_duration(out, "queue", stats->queue);
@@ -40,6 +41,32 @@ static void print_counts(struct buffer *out, const struct stats *stats)
         buffer_puts(out, "}");
     }
     buffer_puts(out, "]");
+}
+
+static void print_reason(struct buffer *out, const char *key, const char *reason)
+{
+    if (!reason[0])
+        return;
+    buffer_printf(out, ",\"%s\":", key);
+    json_string_print(out, reason);
+}
+
+static void print_scheduling(struct buffer *out, const struct version_status *status)
+{
+    buffer_printf(out, "\"scheduling\":{\"waiting\":%zu,\"running\":%zu,\"merges\":%s",
+                  status->waiting_requests, status->running_requests,
+                  status->merges ? "true" : "false");
+    print_reason(out, "reason", status->unmerged_reason);
+    buffer_printf(out, ",\"pads\":%s", status->pads ? "true" : "false");
+    print_reason(out, "padding_reason", status->unpadded_reason);
+    buffer_puts(out, ",\"devices\":[");
+    for (size_t i = 0; i < status->n_devices; i++) {
+        json_separate(out);
+        json_string_print(out, status->devices[i]);
+    }
+    buffer_puts(out, "]");
+    print_reason(out, "device_reason", status->gpu_refusal);
+    buffer_puts(out, "}");
 }
 
 struct printing {
@@ -59,15 +86,10 @@ static void print_stats(void *context, struct version *version)
     print_counts(out, &status.stats);
     buffer_printf(out,
                   ",\"memory_usage\":[{\"type\":\"CPU\",\"id\":0,\"byte_size\":%zu}],"
-                  "\"response_stats\":{},"
-                  "\"scheduling\":{\"waiting\":%zu,\"running\":%zu,\"merges\":%s",
-                  version->info->weight_bytes, status.waiting_requests, status.running_requests,
-                  status.merges ? "true" : "false");
-    if (!status.merges) {
-        buffer_puts(out, ",\"reason\":");
-        json_string_print(out, status.unmerged_reason);
-    }
-    buffer_puts(out, "}}");
+                  "\"response_stats\":{},",
+                  version->info->weight_bytes);
+    print_scheduling(out, &status);
+    buffer_puts(out, "}");
 }
 
 bool stats_json_print(struct buffer *out, struct service *service, struct repository *repository,

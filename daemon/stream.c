@@ -43,9 +43,9 @@ static bool has_even_rows(const struct request *whole)
 
 static size_t count_ahead(const struct stream *stream, size_t piece_bytes)
 {
-    const struct settings *settings = service_settings(stream->whole->service);
-    size_t room_bytes = MIN(AHEAD_BYTES, settings->max_request_memory_bytes / BUDGET_SHARES);
-    size_t most = MIN(PIECES_AHEAD, (size_t)settings->max_queue_length);
+    const struct request *whole = stream->whole;
+    size_t room_bytes = MIN(AHEAD_BYTES, whole->budget->limit_bytes / BUDGET_SHARES);
+    size_t most = MIN(PIECES_AHEAD, (size_t)whole->version->settings.max_queue_length);
     return MAX(MIN(room_bytes / MAX(piece_bytes, 1), most), 1);
 }
 
@@ -88,6 +88,7 @@ static void fill_piece(struct slot *slot)
     const struct request *whole = slot->stream->whole;
     const struct piece *piece = &slot->piece;
     struct request *request = piece->request;
+    request->service = whole->service;
     request->client = whole->client;
     request->timeout_ns = whole->timeout_ns;
     request->priority = whole->priority;
@@ -117,8 +118,8 @@ static void begin_piece(struct stream *stream)
     struct request *whole = stream->whole;
     struct slot *slot = &stream->slots[stream->begun++ % PIECES_AHEAD];
     size_t rows = MIN(stream->piece_rows, stream->total_rows - stream->next_row);
-    struct request *request =
-        service_open(whole->service, whole->version, NO_FEED, &whole->reply.error);
+    /* The whole was admitted, so a piece need only find room in the queue. */
+    struct request *request = request_new(whole->version, whole->budget, &whole->reply.error);
     *slot = (struct slot){
         .piece = {request, stream->next_row, rows, stream->total_rows, false},
         .stream = stream,

@@ -34,7 +34,7 @@ struct version *version_new(const char *name, int64_t number, struct model *mode
     version->references = 1;
     version->disposer = disposer;
     pthread_mutex_init(&version->stats_lock, NULL);
-    queue_init(&version->queue, MERGING_NEVER);
+    queue_init(&version->queue);
     if (!version->name || !index_ports(&version->inputs, info->inputs, info->n_inputs) ||
         !index_ports(&version->outputs, info->outputs, info->n_outputs)) {
         error_no_memory(err);

@@ -9,7 +9,7 @@
 #include "daemon/task.h"
 #include "engine/model.h"
 
-enum { VERSION_RECENT_SHAPES = 4, REASON_BYTES = 512 };
+enum { REASON_BYTES = 512 };
 
 struct version {
     char *name;
@@ -27,12 +27,11 @@ struct version {
     /* The service's, under its lock. */
     struct queue queue;
     size_t running_requests;
-    char unmerged_reason[REASON_BYTES];
+    char unmerged_reason[REASON_BYTES], unpadded_reason[REASON_BYTES];
+    char gpu_refusal[REASON_BYTES]; /* why a GPU that it was loaded for does not run it */
     bool failed_trial;
     struct brevity brevity;
-    /* Hashes of the last shapes that were bound, and so are in the engine's cache. */
-    _Atomic uint64_t recent_shapes[VERSION_RECENT_SHAPES];
-    atomic_size_t shapes_seen;
+    atomic_size_t delivered_bytes; /* the most of late, if only its runs can tell; else 0 */
 
     atomic_size_t references;
     struct task_threads *disposer;

@@ -193,8 +193,9 @@ static void start(struct task *task)
     struct error err;
     if (request->reply.error.code == ERROR_NONE) {
         if (check_no_binary_outputs(&streaming->inference->call, &err))
-            streaming->stream = stream_new(request, (size_t)venue->settings->max_batch_rows,
-                                           venue->loop, on_piece_ended, streaming, &err);
+            streaming->stream =
+                stream_new(request, (size_t)request->version->settings.max_batch_rows, venue->loop,
+                           on_piece_ended, streaming, &err);
         if (streaming->stream) {
             streaming->body = exchange->body;
             exchange->body = (struct body){0};

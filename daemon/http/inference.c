@@ -43,10 +43,10 @@ static bool read_head_size(const struct exchange *exchange, size_t *head_size, s
 static struct inference *open_inference(struct exchange *exchange, struct version *version,
                                         struct error *err)
 {
-    OWNED(request) *request = service_open(exchange->venue->service, version, NO_FEED, err);
+    OWNED(request) *request =
+        service_open(exchange->venue->service, version, exchange->client, NO_FEED, err);
     if (!request)
         return NULL;
-    request->client = exchange->client;
 
     size_t n_outputs = version->info->n_outputs;
     struct inference *inference =

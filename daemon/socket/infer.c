@@ -272,8 +272,6 @@ static bool add_output(struct inference *inference, const struct frame_tensor *o
 static bool fill(struct inference *inference, const struct frame *frame, struct error *err)
 {
     struct request *request = inference->request;
-    const struct peer *peer = inference->call->peer;
-    request->client = peer->client;
     request->priority = frame->numbers[FIELD_PRIORITY];
     if (!checked_mul(frame->numbers[FIELD_TIMEOUT_US], NS_PER_US, &request->timeout_ns))
         request->timeout_ns = UINT64_MAX;
@@ -281,7 +279,7 @@ static bool fill(struct inference *inference, const struct frame *frame, struct 
         if (request->feed.number)
             return error_set(err, ERROR_INVALID, "a stream cannot have a feed");
         uint64_t rows = frame->numbers[FIELD_ROWS];
-        inference->piece_rows = rows ? rows : (size_t)peer->hall->door->settings->max_batch_rows;
+        inference->piece_rows = rows ? rows : (size_t)request->version->settings.max_batch_rows;
     }
 
     if (!make_room_for_data(inference, frame->size_bytes - frame->head_bytes, err) ||
@@ -298,7 +296,8 @@ bool socket_infer(struct call *call, const struct frame *frame, struct version *
                   struct error *err)
 {
     struct feed feed = {call->peer, frame->numbers[FIELD_FEED]};
-    OWNED(request) *request = service_open(call->peer->hall->door->service, version, feed, err);
+    OWNED(request) *request =
+        service_open(call->peer->hall->door->service, version, call->peer->client, feed, err);
     if (!request)
         return false;
     struct inference *inference =

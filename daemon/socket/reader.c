@@ -9,14 +9,12 @@
 #include "daemon/socket/infer.h"
 #include "daemon/socket/waking.h"
 
-enum { MAX_HELD_BYTES = 64 << 20, BUDGET_SHARES = 8 };
-
 /* A connection without calls may always make one, of any size. */
 static bool has_room(const struct peer *peer)
 {
-    size_t share_bytes = peer->hall->door->settings->max_request_memory_bytes / BUDGET_SHARES;
+    size_t share_bytes = service_connection_share(peer->hall->door->service);
     return peer->n_calls < MAX_CALLS_IN_FLIGHT && peer->n_unweighed == 0 &&
-           peer->held_bytes + peer->outbox.waiting_bytes <= MIN(MAX_HELD_BYTES, share_bytes);
+           peer->held_bytes + peer->outbox.waiting_bytes <= share_bytes;
 }
 
 static bool add_region(struct reader *reader, struct call *call, const struct frame *frame,

@@ -3,12 +3,16 @@ check_PROGRAMS += %D%/check_daemon
 %C%_check_daemon_SOURCES = tests/support/graph_text.c tests/support/graph_text.h \
 	%D%/test_host.c \
 	%D%/test_scheduler.c \
+	%D%/test_service.c \
+	%D%/test_sharing.c \
 	%D%/test_trial.c
 
 daemon_tests = \
 	%D%/test_batching.py \
 	%D%/test_command.py \
 	%D%/test_limits.py \
+	%D%/test_padding.py \
+	%D%/test_queues.py \
 	%D%/test_reports.py \
 	%D%/test_repository.py \
 	%D%/test_requests.py \
@@ -19,4 +23,4 @@ daemon_tests = \
 
 TESTS += %D%/check_daemon $(daemon_tests)
 EXTRA_DIST += $(daemon_tests) tests/support/frames.py tests/support/serving.py \
-	tests/support/socket_serving.py
+	tests/support/socket_serving.py tests/support/workloads.py

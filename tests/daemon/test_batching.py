@@ -6,6 +6,7 @@ import numpy as np
 from support.daemon import Client
 from support.onnx_writer import Graph
 from support.serving import ServingTest, one_node_model, rows, scaling_model
+from support.workloads import batch_sizes
 
 RANDOM = np.random.default_rng(1)
 WEIGHTS = RANDOM.standard_normal((64, 16)).astype(np.float32)
@@ -58,9 +59,6 @@ class Batching(ServingTest):
     def answers(self, model, requests):
         return [client.finish_infer()[1] for client in self.backlog(model, requests)]
 
-    def batch_sizes(self, model):
-        return {size["batch_size"]: size["compute_infer"]["count"] for size in self.client.stats(model)["batch_stats"]}
-
     def load_merging(self, name, model):
         self.daemon.load(name, model)
         self.await_scheduling(name, merges=True)
@@ -81,7 +79,7 @@ class Batching(ServingTest):
         requests = [dense_input(count) for count in [3] * 15 + [20, 0]]
         for inputs, outputs in zip(requests, self.answers("rows", requests), strict=True):
             assert_dense_answer(inputs, outputs)
-        sizes = self.batch_sizes("rows")
+        sizes = batch_sizes(self.client, "rows")
         self.assertEqual(sizes[20], 1)
         self.assertEqual(max(sizes.keys() - {20}), 6)
 
@@ -90,7 +88,7 @@ class Batching(ServingTest):
         requests = [{"x": RANDOM.random((1, width), np.float32)} for width in range(1, 13)]
         for inputs, outputs in zip(requests, self.answers("soft", requests), strict=True):
             np.testing.assert_allclose(outputs["y"], np.exp(inputs["x"]) / np.exp(inputs["x"]).sum(), rtol=1e-5)
-        self.assertEqual(self.batch_sizes("soft"), {1: 12})
+        self.assertEqual(batch_sizes(self.client, "soft"), {1: 12})
 
     def test_waiting_requests_keep_the_version_that_accepted_them(self):
         self.load_merging("grows", scaling_model(10))
@@ -148,7 +146,7 @@ class Batching(ServingTest):
         requests = [dense_input(1 + i % 2) for i in range(16)]
         for inputs, outputs in zip(requests, self.answers("single", requests), strict=True):
             assert_dense_answer(inputs, outputs)
-        self.assertGreater(max(self.batch_sizes("single")), 2)
+        self.assertGreater(max(batch_sizes(self.client, "single")), 2)
 
     def test_a_fixed_batch_that_cannot_be_rebatched_is_served_unmerged(self):
         self.daemon.load("fixed", one_node_model("Softmax", shape=[2, 4], axis=0))
@@ -165,7 +163,7 @@ class Batching(ServingTest):
         for (_, want), outputs in zip(cases, self.answers("ragged", [inputs for inputs, _ in cases]), strict=True):
             np.testing.assert_allclose(outputs["out"], want, rtol=1e-5, atol=1e-6)
         self.assertTrue(self.client.stats("ragged")["scheduling"]["merges"])
-        self.assertGreater(max(self.batch_sizes("ragged")), 2)
+        self.assertGreater(max(batch_sizes(self.client, "ragged")), 2)
 
     def test_ragged_sizes_that_would_cancel_out_are_refused_before_they_meet(self):
         self.daemon.load("uneven", ragged_model())

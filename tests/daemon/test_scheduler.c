@@ -19,9 +19,12 @@ static bool can_merge(const struct ticket *a UNUSED, const struct ticket *b UNUS
 
 static void start(enum merging merging)
 {
-    scheduler_init(&scheduler, MAX_ROWS, can_merge);
-    queue_init(&queues[0], merging);
-    queue_init(&queues[1], merging);
+    scheduler_init(&scheduler, 1, can_merge);
+    for (size_t i = 0; i < COUNT_OF(queues); i++) {
+        queue_init(&queues[i]);
+        queues[i].merging = merging;
+        queues[i].max_rows = MAX_ROWS;
+    }
     n_tickets = 0;
     now_ns = 1;
 }
@@ -32,6 +35,7 @@ static struct ticket *add_to(struct queue *queue, struct ticket fields)
     struct ticket *ticket = &tickets[n_tickets++ % TICKETS];
     *ticket = fields;
     ticket->rows = fields.rows ? fields.rows : 1;
+    ticket->row_size = (double)MAX(fields.length, 1);
     ticket->kind = fields.kind ? fields.kind : 1;
     ticket->deadline_ns = fields.deadline_ns ? fields.deadline_ns : NO_DEADLINE;
     ticket->mergeable = true;
@@ -47,8 +51,15 @@ static void add(size_t count, struct ticket fields)
 
 static struct ticket *take(size_t idle_workers)
 {
-    ck_assert(scheduler_take(&scheduler, now_ns, idle_workers, &batch));
-    return CONTAINER_OF(batch.tickets.next, struct ticket, link);
+    scheduler.lanes[CPU_LANE].workers = idle_workers + 1;
+    ck_assert(scheduler_take(&scheduler, CPU_LANE, now_ns, &batch));
+    scheduler_end(&scheduler, &batch, now_ns);
+    return ticket_of(batch.tickets.next);
+}
+
+static bool has_work(void)
+{
+    return scheduler_has_work(&scheduler, CPU_LANE, now_ns);
 }
 
 static uint64_t weight_bound(size_t rows)
@@ -79,7 +90,7 @@ static size_t serve(uint64_t (*cost_ns)(size_t), size_t runs, size_t rows)
         add(2 * (size_t)MAX_ROWS - scheduler.waiting, (struct ticket){0});
         take(0);
         ck_assert_uint_le(batch.rows, MAX_ROWS);
-        scheduler_record(&batch, cost_ns(batch.rows) * (test_random_int(0, 9) ? 1 : 3));
+        scheduler_record(&scheduler, &batch, cost_ns(batch.rows) * (test_random_int(0, 9) ? 1 : 3));
         matching += batch.rows == rows;
     }
     while (scheduler.waiting)
@@ -99,7 +110,7 @@ TEST(a_lone_request_is_never_held)
     for (size_t idle_workers = 0; idle_workers < 3; idle_workers++) {
         struct ticket *ticket = add_to(&queues[0], (struct ticket){0});
         ck_assert_ptr_eq(take(idle_workers), ticket);
-        ck_assert(!scheduler_take(&scheduler, now_ns, idle_workers, &batch));
+        ck_assert(!has_work());
     }
 }
 
@@ -134,7 +145,7 @@ TEST(runs_that_had_help_teach_nothing)
     for (int i = 0; i < 50; i++) {
         add(1, (struct ticket){0});
         take(7);
-        scheduler_record(&batch, 1);
+        scheduler_record(&scheduler, &batch, 1);
     }
     ck_assert_uint_ge(serve(weight_bound, 10, MAX_ROWS), 9);
 }
@@ -189,7 +200,7 @@ TEST(one_trial_comes_before_any_merging)
     ck_assert(batch.is_trial && batch.count == 2);
     while (scheduler.waiting) {
         take(0);
-        scheduler_record(&batch, weight_bound(batch.rows));
+        scheduler_record(&scheduler, &batch, weight_bound(batch.rows));
         ck_assert(!batch.is_trial && batch.count == 1);
     }
 }
@@ -201,7 +212,7 @@ TEST(a_batch_is_cut_to_meet_a_deadline_that_can_be_met)
         for (int run = 0; run < 3; run++) {
             add(1, (struct ticket){.rows = rows});
             take(0);
-            scheduler_record(&batch, (10 + rows) * NS_PER_MS);
+            scheduler_record(&scheduler, &batch, (10 + rows) * NS_PER_MS);
         }
     }
     add(1, (struct ticket){.deadline_ns = now_ns + 21500 * NS_PER_US});
@@ -228,7 +239,6 @@ TEST(expired_and_cancelled_tickets_never_run)
     ck_assert(list_is_empty(&expired));
 
     now_ns = 200;
-    ck_assert(scheduler_drop_overdue(&scheduler, now_ns, &expired));
     ck_assert_ptr_eq(take(0), live);
     ck_assert_uint_eq(batch.count, 1);
     ck_assert_uint_eq(scheduler_expire(&scheduler, now_ns, &expired), NO_DEADLINE);
@@ -309,8 +319,117 @@ TEST(a_replacement_keeps_its_forerunners_place)
     add(3, (struct ticket){.feed = {&batch, 1}});
     ck_assert_ptr_eq(queue_find_feed(&queues[0], feed), old);
     ck_assert_ptr_null(queue_find_feed(&queues[0], (struct feed){&scheduler, 2}));
-    struct ticket newer = {.feed = feed, .deadline_ns = NO_DEADLINE};
+    struct ticket newer = {.feed = feed, .deadline_ns = NO_DEADLINE, .rows = 1};
     scheduler_replace(&scheduler, old, &newer);
     ck_assert(!old->queue && scheduler.waiting == 4);
     ck_assert_ptr_eq(take(0), &newer);
+}
+
+TEST(a_full_queue_makes_way_only_at_the_cost_of_a_client_with_more)
+{
+    start(MERGING_NEVER);
+    add(1, (struct ticket){.client = 2});
+    add(2, (struct ticket){.client = 1});
+    ck_assert_ptr_null(queue_find_excess(&queues[0], 1));
+    ck_assert_ptr_null(queue_find_excess(&queues[0], 2));
+    ck_assert_ptr_eq(queue_find_excess(&queues[0], 3), &tickets[2]);
+    ck_assert_ptr_null(queue_find_excess(&queues[1], 3));
+}
+
+TEST(a_delay_holds_a_batch_until_its_first_ticket_is_due)
+{
+    start(MERGING_FREELY);
+    queues[0].awaits_full_batches = true;
+    add(1, (struct ticket){.due_ns = 500});
+    add(4, (struct ticket){.due_ns = 700});
+    struct ticket *undelayed = add_to(&queues[1], (struct ticket){0});
+    ck_assert_ptr_eq(take(3), undelayed);
+    now_ns = 499;
+    ck_assert(!has_work());
+    ck_assert_uint_eq(scheduler_next_due_ns(&scheduler, now_ns), 500);
+    now_ns = 500;
+    take(3);
+    ck_assert_uint_eq(batch.count, 5);
+    ck_assert_uint_eq(scheduler_next_due_ns(&scheduler, now_ns), NO_DEADLINE);
+}
+
+TEST(a_delay_ends_when_waiting_can_add_nothing)
+{
+    start(MERGING_FREELY);
+    queues[0].awaits_full_batches = true;
+    add(MAX_ROWS - 1, (struct ticket){.due_ns = 500});
+    ck_assert(!has_work());
+    add(2, (struct ticket){.due_ns = 600});
+    take(0);
+    ck_assert_uint_eq(batch.count, MAX_ROWS);
+    ck_assert(!has_work());
+
+    queues[0].max_length = 1;
+    ck_assert(has_work());
+    queues[0].max_length = 2;
+    queues[0].merging = MERGING_NEVER;
+    ck_assert(has_work());
+}
+
+static void add_lengths(size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        add(1, (struct ticket){.length = 2 + i});
+}
+
+TEST(lengths_mix_only_after_three_padded_tickets_agreed)
+{
+    start(MERGING_UNTRIED);
+    queues[0].padding = MERGING_UNTRIED;
+    for (int trial = 0; trial < 3; trial++) {
+        ck_assert_int_eq(queues[0].padding, MERGING_UNTRIED);
+        add_lengths(2);
+        take(0);
+        ck_assert(batch.is_trial && batch.n_padded == 1 && batch.longest == 3);
+        struct batch running = batch;
+        add_lengths(2);
+        take(0);
+        ck_assert(batch.count == 1 && take(0));
+        scheduler_settle(&running, MERGING_FREELY);
+    }
+    ck_assert(queues[0].padding == MERGING_FREELY && queues[0].merging == MERGING_FREELY);
+}
+
+TEST(padding_is_checked_again_and_one_disagreement_ends_it)
+{
+    start(MERGING_FREELY);
+    queues[0].padding = MERGING_FREELY;
+    queues[0].awaits_full_batches = true;
+    int batches = 0;
+    do {
+        add_lengths(2);
+        take(0);
+        ck_assert_uint_eq(batch.n_padded, 1);
+    } while (!batch.is_trial && ++batches < 1000);
+    ck_assert_int_eq(batches, 256);
+
+    scheduler_settle(&batch, MERGING_NEVER);
+    add_lengths(3);
+    add_lengths(3);
+    while (scheduler.waiting) {
+        take(0);
+        ck_assert(batch.count == 2 && batch.n_padded == 0);
+    }
+}
+
+/* Half of the tickets are nearly twice as long as the others. */
+TEST_ROUNDS(padding_is_used_only_where_it_pays_for_its_waste, 2)
+{
+    uint64_t fixed_ns = round ? 1000 : 10;
+    start(MERGING_FREELY);
+    queues[0].padding = MERGING_FREELY;
+    size_t padded = 0;
+    for (int run = 0; run < 200; run++) {
+        while (scheduler.waiting < 2 * (size_t)MAX_ROWS)
+            add(1, (struct ticket){.length = n_tickets % 2 ? 33 : 64});
+        take(0);
+        scheduler_record(&scheduler, &batch, (fixed_ns + batch.rows * batch.longest) * NS_PER_US);
+        padded += run >= 100 && batch.n_padded;
+    }
+    ck_assert(round ? padded >= 90 : padded <= 10);
 }

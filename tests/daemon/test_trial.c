@@ -25,8 +25,10 @@ static enum merging try_merging(const char *nodes, bool is_stopped, struct error
 
     struct worker *worker = worker_new(&budget, &err);
     atomic_bool stop = is_stopped;
-    enum merging verdict =
-        batch_run_trial(&batch, &(struct execution){worker, &stop, true}, reason);
+    struct staging staging = {.budget = &budget};
+    struct execution execution = {worker, NULL, &stop, &staging, .is_rehearsal = true};
+    enum merging verdict = batch_run_trial(&batch, &execution, reason);
+    staging_clear(&staging);
     for (size_t i = 0; i < COUNT_OF(members); i++) {
         ck_assert_int_eq(members[i]->reply.error.code, is_stopped ? ERROR_CANCELLED : ERROR_NONE);
         request_free(members[i]);

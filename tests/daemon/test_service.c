@@ -1,0 +1,133 @@
+/* The service from within, for what a client cannot see or cause. */
+#include <semaphore.h>
+
+#include "base/mem.h"
+#include "daemon/service.h"
+#include "tests/support/graph_text.h"
+
+static struct settings settings;
+static struct service *service;
+static struct version *version;
+static sem_t endings;
+static pthread_t binder;
+
+static void make_version(const char *graph_text)
+{
+    struct error err;
+    ASSERT_OK(settings_init(&settings, &err), err);
+    settings.threads = 1;
+    settings.device.choice = DEVICE_CPU;
+    service = service_new(&settings, &err);
+    ASSERT_OK(service, err);
+    struct model *model = model_compile(test_graph(graph_text), &(struct model_options){0}, &err);
+    ASSERT_OK(model, err);
+    version = version_new("m", 1, model, service_codecs(service), &err);
+    model_settings_init(&version->settings, &settings);
+    sem_init(&endings, 0, 0);
+}
+
+/* The service asserts that its budget is whole again. */
+static void clear(void)
+{
+    version_free(version);
+    service_free(service);
+    settings_clear(&settings);
+}
+
+static void on_bound(struct request *request UNUSED)
+{
+    binder = pthread_self();
+}
+
+static void on_done(struct request *request UNUSED)
+{
+    sem_post(&endings);
+}
+
+static struct request *submit(const struct tensor *inputs)
+{
+    struct error err;
+    struct request *request = service_open(service, version, 0, NO_FEED, &err);
+    if (!request) {
+        ck_assert_int_eq(err.code, ERROR_NO_MEMORY);
+        return NULL;
+    }
+    for (size_t i = 0; i < version->info->n_inputs; i++)
+        ASSERT_OK(request_set_input(request, version->info->inputs[i].name, &inputs[i], &err), err);
+    request->done = on_done;
+    request->bound = version->info->n_inputs > 1 ? on_bound : NULL;
+    service_submit(request);
+    return request;
+}
+
+static bool is_bound_by_caller(const char *shape)
+{
+    struct tensor inputs[] = {test_tensor("f32[12] = random"), test_tensor(shape)};
+    OWNED(request) *request = submit(inputs);
+    sem_wait(&endings);
+    ASSERT_OK(request->reply.error.code == ERROR_NONE, request->reply.error);
+    return pthread_equal(binder, pthread_self());
+}
+
+TEST(values_that_decide_a_shape_are_bound_off_the_callers_thread_when_new)
+{
+    struct error err;
+    make_version("input x: f32[N]; input s: i64[2]; y = Reshape(x, s); output y");
+    ASSERT_OK(service_adopt(service, version, &err), err);
+    ck_assert(!is_bound_by_caller("i64[2] = 3 4"));
+    ck_assert(is_bound_by_caller("i64[2] = 3 4"));
+    ck_assert(!is_bound_by_caller("i64[2] = 2 6"));
+    clear();
+}
+
+enum { BURST = 4 };
+
+/* Sends requests of four lengths, and returns how many failed. The rest must be right. */
+static size_t send_burst(int64_t rows, uint64_t failing_allocation)
+{
+    static float values[64 * 16];
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        values[i] = (float)i;
+    struct request *requests[BURST];
+    mem_fail_allocation(mem_allocation_count() + failing_allocation);
+    for (int i = 0; i < BURST; i++)
+        requests[i] = submit(&(struct tensor){DTYPE_F32, {2, {rows, 3 + i}}, values});
+    for (int i = 0; i < BURST; i++)
+        if (requests[i])
+            sem_wait(&endings);
+    mem_fail_allocation(0);
+
+    size_t failures = 0;
+    for (int i = 0; i < BURST; i++) {
+        OWNED(request) *request = requests[i];
+        if (!request || request->reply.error.code == ERROR_NO_MEMORY) {
+            failures++;
+            continue;
+        }
+        ASSERT_OK(request->reply.error.code == ERROR_NONE, request->reply.error);
+        const struct tensor *y = &request->reply.outputs[0].tensor;
+        ck_assert(shape_equal(&y->shape, &request->inputs[0].shape));
+        for (size_t at = 0; at < shape_count(&y->shape); at++)
+            ck_assert(((float *)y->data)[at] == values[at]);
+    }
+    return failures;
+}
+
+TEST(an_allocation_that_fails_costs_one_request_at_most)
+{
+    struct error err;
+    make_version("input x: f32[N,L]; y = Transpose(x, {0,1}); output y");
+    static const struct padded_input padded = {.is_padded = true};
+    version->settings.padding = (struct padding){1, &padded};
+    version->settings.batch_delay_ns = 2000000;
+    version->settings.max_batch_rows = 1000;
+    ASSERT_OK(service_adopt(service, version, &err), err);
+    size_t failures = 0;
+    for (uint64_t number = 1; number <= 64; number++) { /* new shapes, so that each must bind */
+        size_t failed = send_burst((int64_t)number, number);
+        ck_assert_uint_le(failed, 1);
+        failures += failed;
+    }
+    ck_assert_uint_ge(failures, 2 * (size_t)BURST);
+    clear();
+}
