@@ -1,4 +1,4 @@
-"""Requests of different lengths merge where a model's settings ask, and each still gets the answer that it gets alone."""
+"""Requests of different lengths merge where a model's settings ask, and each gets the answer that it gets alone."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -89,8 +89,8 @@ class Padding(ServingTest):
         cases = {
             "mean": ("changes when requests are padded", "ReduceMean", [], {"axes": [1]}, lambda x: x.mean(1)[None]),
             "strided": ("cannot be cut back", "Slice", every_other, {}, lambda x: x[:, ::2]),
-            "reversed": ("changes when", "CumSum", [np.int64(1)], {"reverse": 1}, lambda x: x[:, ::-1].cumsum(1)[:, ::-1]),
-        }  # fmt: skip
+            "reversed": ("changes when", "CumSum", [np.int64(1)], {"reverse": 1}, lambda x: x.sum() - x.cumsum(1) + x),
+        }
         for name, (reason, op_type, constants, attributes, expected) in cases.items():
             with self.subTest(name):
                 model = one_node_model(op_type, *constants, shape=["N", "L"], **attributes)

@@ -9,12 +9,13 @@ import numpy as np
 from soak.frame import Load, back_at_baseline, resident_bytes, scenario
 from support import frames
 from support.daemon import Daemon, Refused, decode_reply, encode_request, model_path, wait_until
+from support.onnx_writer import Graph
 from support.serving import ENDLESS_INPUT, endless_model, rows, scaling_model
-from support.workloads import INSTANT_INPUT, VariedTraffic, load_with, squaring_model
+from support.workloads import INSTANT_INPUT, VariedTraffic, load_with
 
 SIDE = 128
-IDENTITY = {"x": np.eye(SIDE, dtype=np.float32)[None]}
-BODY = encode_request(IDENTITY)
+ONE = {"x": np.ones((1, 1, 1), np.float32)}
+BODY = encode_request(ONE)
 
 
 def dial(daemon):
@@ -22,8 +23,13 @@ def dial(daemon):
 
 
 def busy_model():
-    """About a billion operations for each row, so that a generator in Python can offer ten times too many."""
-    return squaring_model(250, ["N", SIDE, SIDE])
+    """Four billion operations for a request of four bytes, so that Python can offer ten times too many."""
+    graph = Graph()
+    square = graph.node("Mul", graph.input("x", np.float32, ["N", 1, 1]), np.eye(SIDE, dtype=np.float32))
+    for _ in range(1000):
+        square = graph.node("MatMul", square, square)
+    graph.output(graph.node("ReduceMax", square, axes=[1, 2], outputs="y"))
+    return graph.to_bytes()
 
 
 def asker(model):
@@ -47,10 +53,11 @@ def ten_times_the_load_is_refused_promptly(soak):
             idle_bytes = peak_bytes = resident_bytes(daemon.process.pid)
             with Load(daemon.port, asker("busy"), clients=queue // 2) as full:
                 time.sleep(soak.seconds(30, least=2))
-            peak = (full.outcomes["ok"] - queue // 2) / full.elapsed_s
+                runs = daemon.client.stats("busy")["inference_count"]
+            peak = runs / full.elapsed_s
 
             runs = daemon.client.stats("busy")["inference_count"]
-            pause_s = 0.75 * spare_clients / (10 * peak)
+            pause_s = 0.6 * spare_clients / (10 * peak)
             with Load(daemon.port, asker("busy"), clients=queue + 1 + spare_clients, pause_s=pause_s) as flood:
                 for _ in range(round(soak.seconds(600, least=3) * 4)):
                     time.sleep(0.25)
@@ -94,10 +101,10 @@ def a_light_client_passes_a_flood(soak):
     def flood():
         with contextlib.closing(dial(daemon)) as connection:
             for _ in range(100):
-                connection.begin_infer("busy", IDENTITY)
+                connection.begin_infer("busy", ONE)
             while not ending.is_set():
                 assert connection.read()["y"].item() == 1
-                connection.begin_infer("busy", IDENTITY)
+                connection.begin_infer("busy", ONE)
 
     def waits_in_batches(model, inputs):
         """Counts the flood's batches that ended, the one that was under way included."""
@@ -118,7 +125,7 @@ def a_light_client_passes_a_flood(soak):
             flooding = threads.submit(flood)
             try:
                 wait_until(lambda: daemon.client.stats("busy")["scheduling"]["waiting"] > 90, "the flood")
-                same, other = waits_in_batches("busy", IDENTITY), waits_in_batches("other", rows(1))
+                same, other = waits_in_batches("busy", ONE), waits_in_batches("other", rows(1))
             finally:
                 ending.set()
             flooding.result()
