@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import http.client
 import json
+import os
+import signal
 import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,7 @@ DTYPES = {
 WIRE_NAMES = {numpy_name: wire_name for wire_name, numpy_name in DTYPES.items()}
 HEADER_LENGTH = "Inference-Header-Content-Length"
 START_TIMEOUT_S = 120
+STOP_TIMEOUT_S = 30
 
 
 def model_file(path: Path) -> Path:
@@ -117,7 +120,10 @@ def wait_until_ready(process: subprocess.Popen[bytes], port: int) -> bool:
 
 @contextmanager
 def started(command: Sequence[str], port: int) -> Iterator[Client]:
-    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True) as process,
+    ):
         try:
             if not wait_until_ready(process, port):
                 log.seek(0)
@@ -125,6 +131,10 @@ def started(command: Sequence[str], port: int) -> Iterator[Client]:
             yield Client(port, process.pid)
         finally:
             process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(STOP_TIMEOUT_S)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # PyTriton can leave its children behind
 
 
 @contextmanager
