@@ -39,7 +39,7 @@ bool blob_read_at(int fd, uint64_t offset, void *out, size_t size_bytes, struct 
 
 static struct blob *read_all(int fd, size_t size, struct error *err)
 {
-    OWNED(blob) *blob = mem_aligned(sizeof *blob + size + 1);
+    OWNED(blob) *blob = mem_filled(sizeof *blob + size + 1);
     if (!blob) {
         error_no_memory(err);
         return NULL;

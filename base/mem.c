@@ -38,6 +38,17 @@ void *mem_aligned(size_t size_bytes)
     return memory;
 }
 
+void *mem_filled(size_t size_bytes)
+{
+    enum { HUGE_PAGE_BYTES = 2 << 20 };
+    char *memory = mem_aligned(size_bytes);
+    size_t lead_bytes = -(uintptr_t)memory % HUGE_PAGE_BYTES;
+    if (memory && size_bytes >= lead_bytes + HUGE_PAGE_BYTES)
+        madvise(memory + lead_bytes, (size_bytes - lead_bytes) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
+                MADV_HUGEPAGE);
+    return memory;
+}
+
 void *mem_resize(void *memory, size_t count, size_t size)
 {
     size_t size_bytes;

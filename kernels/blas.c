@@ -4,10 +4,15 @@
 #include <limits.h>
 #include <stdint.h>
 
+/* What OpenBLAS calls before a fork. Its builds without threads lack it. */
+int blas_thread_shutdown_(void) __attribute__((weak));
+
 /* Our own pool gives the parallelism. OpenBLAS's threads would queue on one lock, and spin. */
 __attribute__((constructor)) static void use_one_blas_thread(void)
 {
     openblas_set_num_threads(1);
+    if (blas_thread_shutdown_)
+        blas_thread_shutdown_(); /* or one a core would spin through our first 100 ms */
 }
 
 #define DEFINE_MULTIPLY(element)                                          \

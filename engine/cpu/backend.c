@@ -47,6 +47,6 @@ const struct backend cpu_backend = {
     .enqueue = enqueue,
     .copy = copy,
     .sync = check_stop,
-    .alloc = mem_aligned,
+    .alloc = mem_filled,
     .free = mem_free,
 };

@@ -161,7 +161,7 @@ struct value *graph_constant(struct graph *graph, enum dtype dtype, const struct
         return NULL;
 
     size_t size_bytes = shape_count(shape) * dtype_size(dtype);
-    uint8_t *data = mem_aligned(size_bytes);
+    uint8_t *data = mem_filled(size_bytes);
     if (!data) {
         error_no_memory(&graph->error);
         return NULL;
