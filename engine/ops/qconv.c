@@ -1,6 +1,4 @@
 /* engine/ops/qconv.c: convolution and dense layers on bytes, with exact sums. */
-#include <float.h>
-
 #include "base/mem.h"
 #include "engine/ops/conv/conv.h"
 #include "engine/ops/quantization.h"
@@ -52,14 +50,10 @@ static void fill_block(void *block, const struct qconv_attrs *attrs,
     for (size_t o = 0; o < filter->filters; o++) {
         float scale = ((const float *)scales->data)[shape_count(&scales->shape) > 1 ? o : 0];
         if (attrs->output.rounding == ROUNDING_ONNX) {
-            ((float *)factors->words)[o] = attrs->x.scale * scale / attrs->output.y.scale;
+            ((float *)factors->words)[o] = qconv_float_factor(attrs, scale);
             continue;
         }
-        /* TFLite's uint8 kernels round this product to float32, and its int8 kernels don't. */
-        double product = (double)attrs->x.scale * scale;
-        if (filter->weights.dtype == DTYPE_U8 && product <= FLT_MAX)
-            product = (float)product;
-        struct fixed_point factor = fixed_point_from_double(product / attrs->output.y.scale);
+        struct fixed_point factor = qconv_fixed_factor(attrs, scale, filter->weights.dtype);
         factors->words[o] = factor.multiplier;
         factors->words[filter->filters + o] = factor.shift;
         factors->all_shift_right &= factor.shift < 0;

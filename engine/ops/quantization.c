@@ -1,6 +1,7 @@
 #include "engine/ops/quantization.h"
 
 #include <float.h>
+#include <float.h>
 #include <math.h>
 
 const char *rounding_name(int rounding)
@@ -97,4 +98,19 @@ struct fixed_point qreduce_factor(const struct qreduce_attrs *attrs, size_t coun
 struct fixed_point requantize_factor(const struct requantize_attrs *attrs)
 {
     return fixed_point_from_double((double)attrs->a_scale * attrs->b_scale / attrs->output.y.scale);
+}
+
+float qconv_float_factor(const struct qconv_attrs *attrs, float filter_scale)
+{
+    return attrs->x.scale * filter_scale / attrs->output.y.scale;
+}
+
+struct fixed_point qconv_fixed_factor(const struct qconv_attrs *attrs, float filter_scale,
+                                      enum dtype filter_type)
+{
+    /* TFLite's uint8 kernels round this product to float32, and its int8 kernels don't. */
+    double product = (double)attrs->x.scale * filter_scale;
+    if (filter_type == DTYPE_U8 && product <= FLT_MAX)
+        product = (float)product;
+    return fixed_point_from_double(product / attrs->output.y.scale);
 }

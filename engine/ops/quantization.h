@@ -32,6 +32,11 @@ struct qbinary qbinary_of(const struct qbinary_attrs *attrs);
 struct fixed_point qreduce_factor(const struct qreduce_attrs *attrs, size_t count);
 struct fixed_point requantize_factor(const struct requantize_attrs *attrs);
 
+/* What turns the sums of a QConv's channel into steps of its output, by each rounding rule. */
+float qconv_float_factor(const struct qconv_attrs *attrs, float filter_scale);
+struct fixed_point qconv_fixed_factor(const struct qconv_attrs *attrs, float filter_scale,
+                                      enum dtype filter_type);
+
 static inline struct byte_coding quantized_coding(enum dtype dtype, struct quantization parameters)
 {
     return byte_coding(dtype == DTYPE_I8, (int32_t)parameters.zero_point);
