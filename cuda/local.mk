@@ -6,7 +6,6 @@ cuda_host = \
 	base/dtype.c base/error.c base/tensor.c \
 	%D%/device.cc \
 	%D%/module.cc \
-	%D%/no_ops.cc \
 	%D%/queue.cc
 cuda_headers = \
 	%D%/activation.cuh \
@@ -16,5 +15,7 @@ cuda_headers = \
 	%D%/op.h \
 	%D%/ptx.cuh
 
+include %D%/matrix/local.mk
 include %D%/ops/local.mk
+include %D%/tuning/local.mk
 include %D%/build.mk

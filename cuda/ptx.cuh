@@ -65,6 +65,22 @@ DEVICE_FN void ptx_mma_tf32(float (&sum)[4], const uint32_t (&a)[4], uint32_t b0
                    : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
+/* 8 rows by a depth of 16. */
+DEVICE_FN void ptx_mma_s8_k16(int32_t &sum0, int32_t &sum1, uint32_t a0, uint32_t b0)
+{
+    asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%2}, {%3}, {%0,%1};"
+                 : "+r"(sum0), "+r"(sum1)
+                 : "r"(a0), "r"(b0));
+}
+
+DEVICE_FN void ptx_mma_s8_k32(int32_t (&sum)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1)
+{
+    PTX_SINCE_SM80("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+                   "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+                   : "+r"(sum[0]), "+r"(sum[1]), "+r"(sum[2]), "+r"(sum[3])
+                   : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 /* From sm_80 on. Rounds a float's bits to the nearest TF32, ties away from zero. */
 DEVICE_FN uint32_t ptx_round_tf32(uint32_t bits)
 {
@@ -103,6 +119,19 @@ DEVICE_FN void mma_f16(float (&sum)[4], const uint32_t (&a)[4], uint32_t b0, uin
     } else {
         ptx_mma_f16_k8(sum, a[0], a[1], b0);
         ptx_mma_f16_k8(sum, a[2], a[3], b1);
+    }
+}
+
+/* 16 x 32 signed bytes by 32 x 8. The sums wrap around. */
+DEVICE_FN void mma_s8(int32_t (&sum)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1)
+{
+    if (DEVICE_ARCH >= 800) {
+        ptx_mma_s8_k32(sum, a, b0, b1);
+    } else {
+        ptx_mma_s8_k16(sum[0], sum[1], a[0], b0);
+        ptx_mma_s8_k16(sum[2], sum[3], a[1], b0);
+        ptx_mma_s8_k16(sum[0], sum[1], a[2], b1);
+        ptx_mma_s8_k16(sum[2], sum[3], a[3], b1);
     }
 }
 

@@ -59,6 +59,7 @@ class Comparison
     bool is_on_host(size_t index) const;
     tensor upload(const Operand &x);
     void place_operands();
+    void prepare();
     bool launch();
     void check_output(size_t index, Operand want);
     [[noreturn]] void fail(const std::string &what);
@@ -71,6 +72,7 @@ class Comparison
     const cuda_op *gpu_op = nullptr;
     cuda_device device = {};
     cuda_step step = {};
+    std::unique_ptr<void, void (*)(void *)> prepared_host{nullptr, free};
     std::vector<tensor> in, out;
     std::vector<std::unique_ptr<DeviceArray<uint8_t>>> memory;
     std::vector<DeviceArray<uint8_t> *> output_memory;
@@ -89,7 +91,7 @@ Comparison::Comparison(const op *operation, const void *attrs, std::vector<Opera
         std::string name = "x" + std::to_string(i);
         if (x.dtype != DTYPE_NONE)
             values[i] =
-                op_input_in(operation->deciding_inputs, i)
+                inputs[i].is_constant || op_input_in(operation->deciding_inputs, i)
                     ? graph_constant(model.get(), x.dtype, &x.shape, x.data)
                     : graph_add_input(model.get(), name.c_str(), x.dtype, &x.shape, nullptr);
     }
@@ -120,9 +122,11 @@ const cuda_op *Comparison::find_op(enum dtype floats)
     question.device = &device;
     question.precision = step.precision;
     question.floats = floats;
-    for (const cuda_op *const *candidate = cuda_general_ops; *candidate; candidate++)
-        if (strcmp((*candidate)->name, subject->op->name) == 0 && (*candidate)->supports(&question))
-            return *candidate;
+    for (const cuda_op *const *table : {cuda_general_ops, cuda_matrix_ops})
+        for (const cuda_op *const *candidate = table; *candidate; candidate++)
+            if (strcmp((*candidate)->name, subject->op->name) == 0 &&
+                (*candidate)->supports(&question))
+                return *candidate;
     return nullptr;
 }
 
@@ -163,7 +167,7 @@ void Comparison::place_operands()
             output_memory.push_back(overwritten);
         }
     }
-    if (subject->op->traits & OP_STRIDED_OUTPUT && one_in(3))
+    if (!overwritten && subject->op->traits & OP_STRIDED_OUTPUT && one_in(3))
         step.out_row_stride = first_shape.dims[first_shape.rank - 1] + one_of({3, 8});
     for (size_t i = out.size(); i < subject->n_outputs; i++) {
         shape y = type_shape(&subject->outputs[i]->type);
@@ -178,9 +182,30 @@ void Comparison::place_operands()
     }
 }
 
+void Comparison::prepare()
+{
+    cuda_node question = {subject, &device, step.precision, step.floats};
+    cuda_prepared prepared = {};
+    EXPECT(gpu_op->prepare(&question, &prepared, &err));
+    prepared_host.reset(prepared.host);
+    step.host = prepared.host;
+    if (prepared.weights) {
+        auto *first = (uint8_t *)prepared.weights;
+        std::vector<uint8_t> weights(first, first + prepared.weight_bytes);
+        free(prepared.weights);
+        memory.push_back(std::make_unique<DeviceArray<uint8_t>>(weights));
+        step.weights = memory.back()->data();
+    }
+    for (size_t i = 0; i < in.size(); i++)
+        if (op_input_in(prepared.packed_inputs, i))
+            in[i].data = nullptr;
+}
+
 /* False if the operator declines the shapes. */
 bool Comparison::launch()
 {
+    if (gpu_op->prepare)
+        prepare();
     step.attrs = subject->attrs;
     step.device = &device;
     step.n_in = in.size();
@@ -237,7 +262,8 @@ void Comparison::check_output(size_t index, Operand want)
 
 void Comparison::run()
 {
-    device.uses_tensor_cores = expectation.layout == Layout::ALIGNED_HALVES || one_in(2);
+    device.n_multiprocessors = 4;
+    device.uses_tensor_cores = expectation.layout == Layout::ALIGNED_HALVES || !one_in(3);
     if (expectation.layout == Layout::ALIGNED_HALVES || one_in(2))
         gpu_op = find_op(DTYPE_F16);
     if (!gpu_op)

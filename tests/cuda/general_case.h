@@ -12,6 +12,7 @@ struct Operand {
     enum dtype dtype = DTYPE_NONE; /* an absent input */
     Dims dims;
     std::vector<uint8_t> bytes;
+    bool is_constant = false;
 
     size_t count() const;
     template <class T> T *as()

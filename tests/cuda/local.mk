@@ -4,13 +4,17 @@ cuda_tests = \
 	%D%/general_case.cc \
 	%D%/harness.cu \
 	%D%/test_attend.cc \
+	%D%/test_candidates.cc \
+	%D%/test_contest.cc \
 	%D%/test_elementwise.cc \
+	%D%/test_gemm.cc \
 	%D%/test_images.cc \
 	%D%/test_instructions.cu \
 	%D%/test_lines.cc \
+	%D%/test_matrix.cc \
 	%D%/test_movement.cc
 # Those that make sense on the emulator alone.
-cuda_emulated_tests =
+cuda_emulated_tests = %D%/test_emulator.cu
 cuda_emulator = \
 	%D%/emulator/control.cc \
 	%D%/emulator/devices.cc \

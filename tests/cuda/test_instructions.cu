@@ -24,12 +24,17 @@ __global__ void load_matrices(const uint4 *rows, uint32_t *plain, uint32_t *tran
 }
 
 /* `a` has 16 rows and `b` 8, each of 8 words. */
-template <bool TF32> __global__ void multiply(const uint32_t *a, const uint32_t *b, float *product)
+template <class T> __global__ void multiply(const uint32_t *a, const uint32_t *b, float *product)
 {
     unsigned g = threadIdx.x / 4, t = threadIdx.x % 4;
     uint32_t rows[4] = {a[8 * g + t], a[8 * (g + 8) + t], a[8 * g + t + 4], a[8 * (g + 8) + t + 4]};
     float sum[4] = {1, 1, 1, 1};
-    if (TF32) {
+    if (sizeof(T) == 1) {
+        int32_t whole[4] = {1, 1, 1, 1};
+        mma_s8(whole, rows, b[8 * g + t], b[8 * g + t + 4]);
+        for (int i = 0; i < 4; i++)
+            sum[i] = (float)whole[i];
+    } else if (sizeof(T) == 4) {
         for (uint32_t &word : rows)
             word = ptx_round_tf32(word);
         ptx_mma_tf32(sum, rows, b[8 * g + t], b[8 * g + t + 4]);
@@ -52,8 +57,8 @@ template <class T> void check_product(float nudge)
         nudged.push_back(T((float)value * (1 - nudge)));
     DeviceArray<T> left(nudged), right(b);
     DeviceArray<float> product(16 * 8);
-    EXPECT_CUDA(launch(multiply<sizeof(T) == 4>, 1, WARP_SIZE, 0, test_stream(),
-                       (uint32_t *)left.data(), (uint32_t *)right.data(), product.data()));
+    EXPECT_CUDA(launch(multiply<T>, 1, WARP_SIZE, 0, test_stream(), (uint32_t *)left.data(),
+                       (uint32_t *)right.data(), product.data()));
     std::vector<float> got = product.read();
     for (size_t i = 0; i < got.size(); i++) {
         float want = 1;
@@ -96,6 +101,7 @@ KERNEL_TEST_ROUNDS(ptx_copies_and_loads_matrices, 2)
 
 KERNEL_TEST_ROUNDS(ptx_multiplies_matrices, 2)
 {
+    check_product<int8_t>(0);
     check_product<__half>(0);
     if (test_arch() >= 80)
         check_product<float>(0x1p-14F);

@@ -128,6 +128,33 @@ __attribute__((no_sanitize("address", "undefined"))) void multiply(Thread *lanes
                 product[lane / 4 + 8 * (i / 2)][2 * (lane % 4) + i % 2];
 }
 
+/* A has HALVES * STEPS registers and B has STEPS, for HALVES * 8 rows and a depth of STEPS * 16. */
+template <int HALVES, int STEPS>
+__attribute__((no_sanitize("address", "undefined"))) void multiply_bytes(Thread *lanes,
+                                                                         unsigned mask)
+{
+    require(mask == WHOLE_WARP, "mma needs a whole warp");
+    int16_t a[8 * HALVES][16 * STEPS], b[8][16 * STEPS];
+    for (int lane = 0; lane < 32; lane++) {
+        int g = lane / 4, t = lane % 4;
+        const auto *bytes = (const int8_t *)lanes[lane].operands;
+        for (int part = 0; part < 4; part++) {
+            for (int i = 0; i < HALVES * STEPS; i++)
+                a[g + 8 * (i % HALVES)][4 * t + 16 * (i / HALVES) + part] = bytes[4 * i + part];
+            for (int i = 0; i < STEPS; i++)
+                b[g][4 * t + 16 * i + part] = bytes[4 * (HALVES * STEPS + i) + part];
+        }
+    }
+    for (int lane = 0; lane < 32; lane++) {
+        for (int i = 0; i < 2 * HALVES; i++) {
+            int sum = 0;
+            for (int k = 0; k < 16 * STEPS; k++)
+                sum += a[lane / 4 + 8 * (i / 2)][k] * b[2 * (lane % 4) + i % 2][k];
+            ((uint32_t *)lanes[lane].result)[i] += sum;
+        }
+    }
+}
+
 } // namespace
 
 uint64_t emulator::read_lane(unsigned mask, uint64_t value, int lane, int line)
@@ -177,6 +204,22 @@ void ptx_mma_tf32(float (&sum)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t
     require_sm80();
     set_operands({a[0], a[1], a[2], a[3], b0, b1});
     meet_warp(multiply<8, 1>, WHOLE_WARP, sum, line);
+}
+
+void ptx_mma_s8_k16(int32_t &sum0, int32_t &sum1, uint32_t a0, uint32_t b0, int line)
+{
+    int32_t sums[2] = {sum0, sum1};
+    set_operands({a0, b0});
+    meet_warp(multiply_bytes<1, 1>, WHOLE_WARP, sums, line);
+    sum0 = sums[0];
+    sum1 = sums[1];
+}
+
+void ptx_mma_s8_k32(int32_t (&sum)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1, int line)
+{
+    require_sm80();
+    set_operands({a[0], a[1], a[2], a[3], b0, b1});
+    meet_warp(multiply_bytes<2, 2>, WHOLE_WARP, sum, line);
 }
 
 uint32_t ptx_round_tf32(uint32_t bits)
