@@ -20,7 +20,7 @@ import numpy as np
 
 from peers import own_runtime
 from race import compute_ms, wall_ms
-from served import DTYPES, Client, Tensors, model_file, serve
+from served import DTYPES, Client, Tensors, model_file, relative_error, serve
 
 
 def make_inputs(client: Client, case: str, bounds: dict[str, int]) -> Tensors:
@@ -37,17 +37,6 @@ def make_inputs(client: Client, case: str, bounds: dict[str, int]) -> Tensors:
         else:
             inputs[name] = generator.integers(0, bounds.get(name, 2), shape).astype(dtype)
     return inputs
-
-
-def relative_error(got: Tensors, wanted: Tensors) -> float:
-    """The worst of the outputs'; NaN if any is."""
-    errors = []
-    for name, want in wanted.items():
-        if got[name].shape != want.shape:
-            return float("inf")
-        exact = want.astype("f8")
-        errors.append(np.linalg.norm(got[name] - exact) / (np.linalg.norm(exact) or 1))
-    return float(np.max(errors))
 
 
 def main() -> int:

@@ -32,7 +32,7 @@ DTYPES = {
 }
 WIRE_NAMES = {numpy_name: wire_name for wire_name, numpy_name in DTYPES.items()}
 HEADER_LENGTH = "Inference-Header-Content-Length"
-START_TIMEOUT_S = 120
+START_TIMEOUT_S = 600  # an emulated GPU takes minutes to compare a large model
 STOP_TIMEOUT_S = 30
 
 
@@ -101,6 +101,17 @@ class Client:
         return inputs
 
 
+def relative_error(got: Tensors, wanted: Tensors) -> float:
+    """The worst of the outputs'; NaN if any is."""
+    errors = []
+    for name, want in wanted.items():
+        if got[name].shape != want.shape:
+            return float("inf")
+        exact = want.astype("f8")
+        errors.append(np.linalg.norm(got[name] - exact) / (np.linalg.norm(exact) or 1))
+    return float(np.max(errors))
+
+
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -138,11 +149,14 @@ def started(command: Sequence[str], port: int) -> Iterator[Client]:
 
 
 @contextmanager
-def serve(program: Path, model: Path, flags: Sequence[str] = ()) -> Iterator[Client]:
+def serve(program: Path, model: Path, flags: Sequence[str] = (), settings: Any = None) -> Iterator[Client]:
+    """`settings` become the model's inferd.json."""
     with tempfile.TemporaryDirectory() as folder:
         link = Path(folder, "model", f"model{model.suffix}")
         link.parent.mkdir()
         link.symlink_to(model.resolve())
+        if settings:
+            link.with_name("inferd.json").write_text(json.dumps(settings))
         port = free_port()
         command = [str(program.resolve()), str(link), "--http-port", str(port), "--socket", "none", "--device", "cpu"]
         with started([*command, *flags], port) as client:

@@ -206,6 +206,15 @@ void catalog_model_clear(struct catalog_model *model)
     region_clear(&model->memory);
 }
 
+bool catalog_find_settings(const char *file, struct catalog_model *model, struct error *err)
+{
+    char path[PATH_MAX];
+    locate_settings(path, &(struct search){0}, NULL, file);
+    model->has_settings = is_file(path);
+    model->settings_path = region_strdup(&model->memory, path);
+    return model->settings_path || error_no_memory(err);
+}
+
 bool catalog_find(const struct settings *settings, const char *name, struct catalog_model *model,
                   struct error *err)
 {

@@ -25,6 +25,8 @@ void catalog_model_clear(struct catalog_model *model);
 /* No name leads outside the repositories. */
 bool catalog_find(const struct settings *settings, const char *name, struct catalog_model *model,
                   struct error *err);
+/* Finds only the settings that the file would have as a loose one. */
+bool catalog_find_settings(const char *file, struct catalog_model *model, struct error *err);
 
 /* Adds the names of the loose files and of the repositories' models, and sorts the list. It fails
  * if a loose file or a repository cannot be read, but lists the others all the same. `folders` may

@@ -2,6 +2,7 @@
 
 #include "daemon/report.h"
 #include "daemon/sample.h"
+#include "daemon/trial_gpu.h"
 
 static void print_ports(struct buffer *out, const char *role, const struct port *ports,
                         size_t count)
@@ -31,9 +32,15 @@ static void print_arena(struct buffer *out, struct model *model)
     buffer_puts(out, "\n");
 }
 
-bool inspect_model(const char *path, const struct model_options *options, struct error *err)
+bool inspect_model(const struct settings *settings, struct error *err)
 {
-    OWNED(model) *model = model_load(path, options, err);
+    const char *path = settings->inspect_file;
+    struct model_options options = settings_model_options(settings);
+    options.trusts_gpus = true; /* nothing is run */
+    SCOPED(trial_gpu) trial = {0};
+    if (!trial_gpu_init(&trial, settings, path, &options, err))
+        return false;
+    OWNED(model) *model = model_load(path, &options, err);
     if (!model)
         return false;
     const struct model_info *info = model_info(model);
@@ -45,7 +52,8 @@ bool inspect_model(const char *path, const struct model_options *options, struct
     buffer_printf(&out, "weights  %s\n", size_text(info->weight_bytes).text);
     print_arena(&out, model);
     buffer_printf(&out, "kernels  %s\n",
-                  kernel_family_name(kernel_family_resolve(options->kernels)));
+                  kernel_family_name(kernel_family_resolve(options.kernels)));
+    trial_gpu_describe(&trial, model, &out);
     if (info->unmerged_reason)
         buffer_printf(&out, "batching no: %s\n", info->unmerged_reason);
     else
@@ -53,5 +61,9 @@ bool inspect_model(const char *path, const struct model_options *options, struct
                       info->rebatched ? ", though the file fixes the batch at 1" : "");
     buffer_puts(&out, "\noptimised graph:\n");
     model_print_graph(model, &out);
+    if (trial.gpu && !model_placement(model, trial.gpu).refusal) {
+        buffer_puts(&out, "\nplacement:\n");
+        model_print_placement(model, trial.gpu, &out);
+    }
     return report_write(&out, err);
 }

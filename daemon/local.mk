@@ -85,6 +85,7 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/task.c %D%/task.h \
 	%D%/text_file.c %D%/text_file.h \
 	%D%/text_list.c %D%/text_list.h \
+	%D%/trial_gpu.c %D%/trial_gpu.h \
 	%D%/version.c %D%/version.h \
 	%D%/watcher.c
 

@@ -10,14 +10,12 @@ enum { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
 
 static bool run(const struct settings *settings, struct error *err)
 {
-    struct model_options options = settings_model_options(settings);
     if (settings->check)
         return check_all(settings, err);
     if (settings->inspect_file)
-        return inspect_model(settings->inspect_file, &options, err);
+        return inspect_model(settings, err);
     if (settings->profile_file)
-        return profile_model(settings->profile_file, &options, settings->threads,
-                             settings->shapes.items, settings->shapes.count, err);
+        return profile_model(settings, err);
     return log_start(settings->log_format, settings->log_level, err) && serve(settings, err);
 }
 

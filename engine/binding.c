@@ -202,11 +202,10 @@ bool binding_run(const struct binding *binding, struct worker *worker, const str
                     run->step_ns, err);
 }
 
-struct step_info binding_step_info(const struct binding *binding, size_t step)
+struct step_info step_describe(const struct node *node, const struct tensor *operands,
+                               const struct kernels *kernels)
 {
-    const struct plan_step *planned = &binding->plan.steps[step];
-    const struct node *node = planned->instruction->node;
-    struct step shapes = node_step(node, planned->operands, binding->model->kernels);
+    struct step shapes = node_step(node, operands, kernels);
     struct step_info info = {
         .node_name = node->name,
         .op_name = node->op->name,
@@ -214,6 +213,12 @@ struct step_info binding_step_info(const struct binding *binding, size_t step)
         .operations = node->op->operations ? node->op->operations(&shapes) : 0,
     };
     for (size_t i = 0; i < node->n_inputs + node->n_outputs; i++)
-        info.moved_bytes += tensor_bytes(&planned->operands[i]);
+        info.moved_bytes += tensor_bytes(&operands[i]);
     return info;
+}
+
+struct step_info binding_step_info(const struct binding *binding, size_t step)
+{
+    const struct plan_step *planned = &binding->plan.steps[step];
+    return step_describe(planned->instruction->node, planned->operands, binding->model->kernels);
 }

@@ -36,6 +36,9 @@ struct binding {
 struct binding *model_bind_for(struct model *model, const struct tensor *inputs,
                                struct worker *worker, struct error *err);
 
+struct step_info step_describe(const struct node *node, const struct tensor *operands,
+                               const struct kernels *kernels);
+
 /* Shared by a model and all of its parts. */
 struct compilation {
     const struct kernels *kernels;

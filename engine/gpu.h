@@ -71,3 +71,9 @@ void gpu_slot_trim(struct gpu_slot *slot);
  * ERROR_UNAVAILABLE or ERROR_TOO_LARGE, and harms nothing else. */
 bool binding_run_on_gpu(const struct binding *binding, struct gpu_slot *slot, const struct run *run,
                         bool *used_gpu, struct error *err);
+
+/* The same, but it waits after each step, and tells `note` how long that took with its launch. */
+bool binding_time_on_gpu(const struct binding *binding, struct gpu_slot *slot,
+                         const struct run *run,
+                         void (*note)(void *context, const struct step_info *step, uint64_t ns),
+                         void *context, struct error *err);

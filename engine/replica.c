@@ -1,6 +1,7 @@
 /* engine/replica.c: makes a model's replicas, and runs requests on them. */
 #include "engine/replica.h"
 
+#include "base/clock.h"
 #include "engine/device/clone.h"
 #include "engine/passes/passes.h"
 
@@ -246,4 +247,45 @@ bool binding_run_on_gpu(const struct binding *binding, struct gpu_slot *slot, co
     if (done || err->code != ERROR_UNAVAILABLE || slot->gpu->is_failing)
         return done;
     return run_alone(replica, binding, slot, run, used_gpu, err);
+}
+
+struct timer {
+    struct step_watcher watcher;
+    const struct kernels *kernels;
+    void (*note)(void *context, const struct step_info *step, uint64_t ns);
+    void *context;
+    uint64_t start_ns;
+};
+
+static bool time_step(struct step_watcher *watcher, const struct gpu_step *step,
+                      const struct tensor *operands UNUSED, bool has_run, struct error *err UNUSED)
+{
+    struct timer *timer = CONTAINER_OF(watcher, struct timer, watcher);
+    uint64_t now_ns = clock_now_ns();
+    if (has_run) {
+        struct step_info info =
+            step_describe(step->instruction->node, step->operands, timer->kernels);
+        timer->note(timer->context, &info, now_ns - timer->start_ns);
+    }
+    timer->start_ns = now_ns;
+    return true;
+}
+
+bool binding_time_on_gpu(const struct binding *binding, struct gpu_slot *slot,
+                         const struct run *run,
+                         void (*note)(void *context, const struct step_info *step, uint64_t ns),
+                         void *context, struct error *err)
+{
+    struct replica *replica = replica_on(binding->model, slot->gpu);
+    struct timer timer = {{time_step}, binding->model->kernels, note, context, 0};
+    bool used_gpu;
+    if (replica && replica->verdict == VERDICT_PENDING &&
+        !binding_run_on_gpu(binding, slot, run, &used_gpu, err))
+        return false;
+    pthread_mutex_lock(&slot->lock);
+    slot->watcher = &timer.watcher;
+    bool done = run_locked(replica, binding, slot, run, &used_gpu, err);
+    slot->watcher = NULL;
+    pthread_mutex_unlock(&slot->lock);
+    return done;
 }

@@ -133,7 +133,7 @@ static bool compare_runs(const struct trial *trial, const struct replica *replic
         (!agrees(trial, &launched, bound, false, err) &&
          !is_rounding(trial, replica, binding, &launched, err)))
         return false;
-    if (!trial->slot->gpu->uses_graphs)
+    if (!trial->slot->gpu->uses_graphs || !trial->slot->has_launched)
         return true;
 
     struct trial repeat = *trial; /* it borrows the tensors */
@@ -165,7 +165,8 @@ bool replica_compare(struct replica *replica, const struct binding *binding,
     if (err->code == ERROR_INVALID) /* the CPU found nothing wrong with them */
         err->code = ERROR_INTERNAL;
     if (err->code == ERROR_INTERNAL)
-        error_prefix(err, "its %s results differ from the CPU's", precision_name(trial.precision));
+        error_prefix(err, "it fails the comparison with the CPU, in %s",
+                     precision_name(trial.precision));
     return err->code == ERROR_UNSUPPORTED;
 }
 

@@ -108,7 +108,7 @@ bool gpu_is_healthy(struct gpu *gpu, uint64_t hang_ns, struct error *err)
 {
     for (size_t i = 0; hang_ns && i < gpu->n_slots; i++) {
         uint64_t since_ns = gpu->slots[i].busy_since_ns;
-        if (!since_ns || clock_now_ns() - since_ns <= hang_ns)
+        if (!since_ns || clock_now_ns() <= since_ns + hang_ns)
             continue;
         char cause[80];
         snprintf(cause, sizeof cause, "it hangs: its work has not ended within %" PRIu64 " ms",

@@ -4,7 +4,11 @@
 #include <stdlib.h>
 
 #include "base/checked.h"
+#include "base/clock.h"
 #include "engine/plan/memory.h"
+
+/* Tuning bounds its own time, but waits its turn. That is no hang. */
+enum { TUNING_ALLOWANCE_S = 60 };
 
 struct builder {
     struct gpu_plan *plan;
@@ -138,6 +142,7 @@ static bool fit_kernel(struct builder *builder, struct gpu_step *step, struct pl
     struct cuda_step view = gpu_step_view(builder->plan, step, step->operands, slot);
     if (op->tune) {
         slot_begin(slot);
+        slot->busy_since_ns += TUNING_ALLOWANCE_S * NS_PER_S;
         if (!slot_finish(slot, op->tune(&view, &step->choice, err), err))
             return false;
         view.choice = step->choice;
@@ -255,29 +260,36 @@ static struct address gpu_address(const struct builder *builder, const struct gp
                             placed->residents[value->source][is_narrowed]};
 }
 
+/* The step as that side has laid it out, or NULL. */
+static const struct plan_step *next_step(struct side *side, const struct site *site, bool gpu)
+{
+    return touches(site, gpu) ? &side->plan.steps[side->next++] : NULL;
+}
+
 static void address_step(struct builder *builder, struct gpu_step *step, struct side *sides)
 {
-    const struct plan_step *laid[2] = {0};
-    for (int gpu = 0; gpu < 2; gpu++)
-        if (touches(step->site, gpu))
-            laid[gpu] = &sides[gpu].plan.steps[sides[gpu].next++];
+    const struct plan_step *on_host = next_step(&sides[false], step->site, false);
+    const struct plan_step *on_gpu = next_step(&sides[true], step->site, true);
     for (size_t i = 0; i < n_operands(step); i++) {
-        if (laid[true] && operand_is_on_gpu(step, i))
-            step->addresses[i] = gpu_address(builder, step, i, laid[true]->places[i]);
-        else if (laid[false])
-            step->addresses[i] = host_address(builder, laid[false]->places[i]);
+        if (on_gpu && operand_is_on_gpu(step, i))
+            step->addresses[i] = gpu_address(builder, step, i, on_gpu->places[i]);
+        else if (on_host)
+            step->addresses[i] = host_address(builder, on_host->places[i]);
         else
             step->addresses[i].fixed = step->operands[i].data;
     }
 
-    const struct plan_step *own = laid[laid[true] != NULL];
-    step->out_row_stride = own->out_row_stride;
-    if (own->workspace_bytes && laid[true])
-        step->workspace =
-            arena_address(builder->plan, round_up(own->workspace_offset, DEVICE_ALIGNMENT));
-    else if (own->workspace_bytes)
-        step->workspace = host_address(
-            builder, (struct place){.space = PLACE_ARENA, .offset = own->workspace_offset});
+    if (on_gpu) {
+        size_t offset = round_up(on_gpu->workspace_offset, DEVICE_ALIGNMENT);
+        step->out_row_stride = on_gpu->out_row_stride;
+        if (on_gpu->workspace_bytes)
+            step->workspace = arena_address(builder->plan, offset);
+    } else if (on_host) {
+        struct place place = {.space = PLACE_ARENA, .offset = on_host->workspace_offset};
+        step->out_row_stride = on_host->out_row_stride;
+        if (on_host->workspace_bytes)
+            step->workspace = host_address(builder, place);
+    }
 
     struct address *source = step->addresses;
     if (step->site->kind == SITE_UPLOAD && source->space == ADDRESS_FIXED) {

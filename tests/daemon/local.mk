@@ -10,6 +10,7 @@ check_PROGRAMS += %D%/check_daemon
 daemon_tests = \
 	%D%/test_batching.py \
 	%D%/test_command.py \
+	%D%/test_gpu_module.py \
 	%D%/test_limits.py \
 	%D%/test_padding.py \
 	%D%/test_queues.py \

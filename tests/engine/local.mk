@@ -55,3 +55,13 @@ check_PROGRAMS += %D%/compare_plain
 TESTS += %D%/test_random_graphs.py
 EXTRA_DIST += %D%/test_random_graphs.py %D%/compare_peers.py \
 	tests/support/random_onnx.py tests/support/random_tflite.py
+
+if HAVE_CUDA_EMULATOR
+check_PROGRAMS += %D%/check_gpu
+TESTS += %D%/check_gpu
+endif
+%C%_check_gpu_LDADD = $(test_libs) $(engine_libs)
+%C%_check_gpu_SOURCES = tests/support/graph_text.c tests/support/graph_text.h \
+	tests/support/gpu.c tests/support/gpu.h \
+	%D%/test_gpu_placement.c \
+	%D%/test_gpu_runs.c
