@@ -36,7 +36,7 @@ _inferctl() {
         fi
         case $word in
         --server=*) server=${word#*=} ;;
-        --server | --timeout | --input | --output-dir | --concurrency | --seconds | --shape) flag=$word ;;
+        --server | --key-file | --timeout | --input | --output-dir | --concurrency | --seconds | --shape) flag=$word ;;
         -*) ;;
         *) [[ $command ]] && model=$word || command=$word ;;
         esac
@@ -44,14 +44,14 @@ _inferctl() {
     [[ ! $flag && $current == --*=* ]] && flag=${current%%=*}
 
     COMPREPLY=()
-    local flags=(--server --timeout --json --help --version)
+    local flags=(--server --key-file --timeout --json --help --version)
     case $command in
     infer) flags+=(--input --output-dir) ;;
     bench) flags+=(--concurrency --seconds --shape --input --shm) ;;
     esac
     if [[ $flag == --output-dir ]]; then
         compopt -o dirnames
-    elif [[ $flag == --input || $flag == --server ]]; then
+    elif [[ $flag == --input || $flag == --server || $flag == --key-file ]]; then
         compopt -o default
     elif [[ $flag ]]; then
         return 0

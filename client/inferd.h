@@ -37,9 +37,11 @@ enum inferd_code {
     INFERD_CANCELLED = 8,
     INFERD_IO = 9,
     INFERD_INTERNAL = 10,
-    INFERD_REPLACED = 11,       /* by a newer request of the same feed */
-    INFERD_DISCONNECTED = 1000, /* no daemon, or it went away; the next call connects again */
-    INFERD_PROTOCOL = 1001      /* the peer sent nonsense; the next call connects again */
+    INFERD_REPLACED = 11,        /* by a newer request of the same feed */
+    INFERD_UNAUTHENTICATED = 12, /* the key is missing or unknown */
+    INFERD_FORBIDDEN = 13,       /* the key may not do that */
+    INFERD_DISCONNECTED = 1000,  /* no daemon, or it went away; the next call connects again */
+    INFERD_PROTOCOL = 1001       /* the peer sent nonsense; the next call connects again */
 };
 
 enum inferd_type {
@@ -69,6 +71,9 @@ size_t inferd_type_size(enum inferd_type type);      /* 0 if there is no such ty
 struct inferd_client *inferd_client_new(const char *address);
 /* Also frees the client's remaining requests and regions. */
 void inferd_client_free(struct inferd_client *client);
+/* The API key to show over TCP, which is copied; NULL for none. A connection that is open is
+ * closed, and the requests that await an answer on it end with INFERD_DISCONNECTED. */
+enum inferd_code inferd_client_set_key(struct inferd_client *client, const char *key);
 /* Why the last inferd_client_* or inferd_region_new call that failed did so. */
 const char *inferd_client_error(const struct inferd_client *client);
 

@@ -16,7 +16,7 @@ include_HEADERS = %D%/inferd.h
 	%D%/lib/request.c %D%/lib/request.h \
 	%D%/lib/watch.c %D%/lib/watch.h
 %C%_libinferd_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
-%C%_libinferd_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/%D%/libinferd.map
+%C%_libinferd_la_LDFLAGS = -version-info 2:0:1 -Wl,--version-script=$(srcdir)/%D%/libinferd.map
 EXTRA_%C%_libinferd_la_DEPENDENCIES = %D%/libinferd.map
 
 # A version script does nothing for a static library. So that one is installed as a single object,
@@ -49,6 +49,7 @@ noinst_LIBRARIES += %D%/libctl.a
 	%D%/ctl/histogram.c %D%/ctl/histogram.h \
 	%D%/ctl/infer.c \
 	%D%/ctl/inputs.c %D%/ctl/inputs.h \
+	%D%/ctl/key.c \
 	%D%/ctl/models.c \
 	%D%/ctl/npy.c %D%/ctl/npy.h \
 	%D%/ctl/npy_header.c %D%/ctl/npy_header.h \

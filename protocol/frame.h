@@ -53,6 +53,7 @@ enum field_tag {
     FIELD_MODEL,
     FIELD_PLATFORM,
     FIELD_JSON,
+    FIELD_KEY,
     FIELD_TEXTS_END,
     /* Records, which may repeat. */
     FIELD_INPUT = 512,

@@ -4,6 +4,7 @@ noinst_LIBRARIES += %D%/libprotocol.a
 	%D%/frame.c %D%/frame.h \
 	%D%/infer_decode.c %D%/infer_encode.c %D%/infer_json.h \
 	%D%/json_string.c %D%/json_string.h \
+	%D%/key_text.c %D%/key_text.h \
 	%D%/number_print.c %D%/number_print.h \
 	%D%/number_scan.c %D%/number_scan.h \
 	%D%/powers_of_ten.c %D%/powers_of_ten.h \

@@ -42,6 +42,9 @@ enum exit_status command_unload(const struct command *command);
 enum exit_status command_infer(const struct command *command);
 enum exit_status command_bench(const struct command *command);
 
+/* Gives the client the first key in the file, or if that is NULL the environment's. */
+enum exit_status command_set_key(const struct command *command, const char *path);
+
 /* Writes a line to standard error. */
 PRINTF_LIKE(1) void command_complain(const char *format, ...);
 /* These complain, and yield the status to exit with. Macros let analysers see that it is not 0. */

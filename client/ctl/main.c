@@ -30,6 +30,7 @@ static const char usage[] =
     "\n"
     "Flags:\n"
     "  --server unix:PATH|tcp:HOST:PORT  where the daemon is (its default socket)\n"
+    "  --key-file FILE                   holds the API key for TCP (else $INFERD_API_KEY)\n"
     "  --timeout SECONDS                 the longest wait for an answer (300)\n"
     "  --json                            print JSON\n"
     "  --help, --version\n"
@@ -39,6 +40,7 @@ static const char usage[] =
 
 enum flag {
     FLAG_SERVER = 2, /* getopt gives 1 for a word that is no flag */
+    FLAG_KEY_FILE,
     FLAG_TIMEOUT,
     FLAG_JSON,
     FLAG_HELP,
@@ -55,6 +57,7 @@ enum { MAX_CONCURRENCY = 65536, MAX_SECONDS = 1000000 };
 
 static const struct option flags[] = {
     {"server", required_argument, NULL, FLAG_SERVER},
+    {"key-file", required_argument, NULL, FLAG_KEY_FILE},
     {"timeout", required_argument, NULL, FLAG_TIMEOUT},
     {"json", no_argument, NULL, FLAG_JSON},
     {"help", no_argument, NULL, FLAG_HELP},
@@ -87,7 +90,7 @@ static const struct verb {
 struct command_line {
     struct command command;
     struct arguments words; /* what is not a flag */
-    const char *server;
+    const char *server, *key_file;
     unsigned given_flags;
 };
 
@@ -147,6 +150,9 @@ static enum exit_status set_flag(struct command_line *line, enum flag flag, cons
             return EXIT_DONE;
         return command_fail(EXIT_USAGE, "--server takes unix:PATH or tcp:HOST:PORT, not '%s'",
                             value);
+    case FLAG_KEY_FILE:
+        line->key_file = value;
+        return EXIT_DONE;
     case FLAG_TIMEOUT:
     case FLAG_CONCURRENCY:
     case FLAG_SECONDS:
@@ -212,7 +218,10 @@ static enum exit_status run_verb(struct command_line *line, const struct verb *v
     if (command->shares_memory && line->server && strncmp(line->server, "tcp:", 4) == 0)
         return command_fail(EXIT_USAGE, "--shm needs a Unix socket");
     command->client = inferd_client_new(line->server);
-    return command->client ? verb->run(command) : command_fail_for_memory();
+    if (!command->client)
+        return command_fail_for_memory();
+    enum exit_status status = command_set_key(command, line->key_file);
+    return status ? status : verb->run(command);
 }
 
 static enum exit_status run(int argc, char **argv)

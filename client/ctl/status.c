@@ -30,7 +30,7 @@ static int append_bytes(const char *bytes, size_t size, void *out)
     return 0;
 }
 
-static enum exit_status print_json(bool is_ready, const json_t *models,
+static enum exit_status print_json(bool is_ready, const json_t *statistics,
                                    const struct inferd_metadata *metadata)
 {
     SCOPED(buffer) out = {0};
@@ -41,8 +41,8 @@ static enum exit_status print_json(bool is_ready, const json_t *models,
         print_ports(&out, "inputs", metadata, inferd_metadata_input);
         print_ports(&out, "outputs", metadata, inferd_metadata_output);
     }
-    buffer_puts(&out, ",\"model_stats\":");
-    if (json_dump_callback(models, append_bytes, &out, JSON_COMPACT) != 0)
+    buffer_puts(&out, ",");
+    if (json_dump_callback(statistics, append_bytes, &out, JSON_COMPACT | JSON_EMBED) != 0)
         return command_fail_for_memory();
     buffer_puts(&out, "}");
     return command_print(&out);
@@ -129,13 +129,42 @@ static bool print_model(const json_t *model, const struct inferd_metadata *metad
     return ok && table_print(&ports);
 }
 
-static enum exit_status print_text(bool is_ready, const json_t *models,
+static bool print_server(const json_t *statistics)
+{
+    SCOPED(table) facts = {.n_columns = 2};
+    const json_t *devices = json_object_get(statistics, "devices");
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        const json_t *device = json_array_get(devices, i);
+        table_add(&facts, "Device:");
+        table_add(&facts, "%s (%s), %.0f of %.0f workers busy", text_at(device, "id"),
+                  text_at(device, "name"), number_at(device, "busy_workers"),
+                  number_at(device, "workers"));
+    }
+    const json_t *reload = json_object_get(statistics, "reload");
+    const char *const notes[][2] = {
+        {"No GPU:", text_at(statistics, "cpu_fallback")},
+        {"Last reload failed:", text_at(reload, "error")},
+        {"Needs a restart:", text_at(reload, "needs_restart")},
+    };
+    for (size_t i = 0; i < COUNT_OF(notes); i++) {
+        if (!notes[i][1][0])
+            continue;
+        table_add(&facts, "%s", notes[i][0]);
+        table_add(&facts, "%s", notes[i][1]);
+    }
+    putchar('\n');
+    return table_print(&facts);
+}
+
+static enum exit_status print_text(bool is_ready, const json_t *statistics,
                                    const struct inferd_metadata *metadata)
 {
+    const json_t *models = json_object_get(statistics, "model_stats");
     if (!metadata)
         printf("The server is %s.\n\n", is_ready ? "ready" : "not ready");
     bool ok =
-        print_statistics(models) && (!metadata || print_model(json_array_get(models, 0), metadata));
+        print_statistics(models) &&
+        (metadata ? print_model(json_array_get(models, 0), metadata) : print_server(statistics));
     return ok ? EXIT_DONE : command_fail_for_memory();
 }
 
@@ -154,9 +183,8 @@ enum exit_status command_status(const struct command *command)
     json_auto_t *statistics = json_loads(inferd_status_json(server), 0, NULL);
     inferd_status_free(server);
 
-    const json_t *models = json_object_get(statistics, "model_stats");
-    if (!json_is_array(models))
+    if (!json_is_array(json_object_get(statistics, "model_stats")))
         return command_fail_by_code(INFERD_PROTOCOL, "the server's statistics are malformed");
-    status = (command->wants_json ? print_json : print_text)(is_ready, models, metadata);
+    status = (command->wants_json ? print_json : print_text)(is_ready, statistics, metadata);
     return status || is_ready ? status : EXIT_UNAVAILABLE;
 }

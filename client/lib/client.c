@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "client/lib/connection.h"
 #include "client/lib/request.h"
+#include "protocol/key_text.h"
 
 struct inferd_client *inferd_client_new(const char *address)
 {
@@ -23,6 +24,37 @@ struct inferd_client *inferd_client_new(const char *address)
     return client;
 }
 
+static void forget_key(struct inferd_client *client)
+{
+    if (client->key)
+        explicit_bzero(client->key, strlen(client->key));
+    free(MOVE(client->key));
+}
+
+enum inferd_code inferd_client_set_key(struct inferd_client *client, const char *key)
+{
+    if (!client)
+        return INFERD_NO_MEMORY;
+    if (key && strlen(key) > KEY_MOST_BYTES) {
+        error_record(&client->error, ERROR_INVALID, "a key has at most %d bytes", KEY_MOST_BYTES);
+        return INFERD_INVALID;
+    }
+    char *copy = key ? strdup(key) : NULL;
+    if (key && !copy) {
+        error_record(&client->error, ERROR_NO_MEMORY, "out of memory");
+        return INFERD_NO_MEMORY;
+    }
+    forget_key(client);
+    client->key = copy;
+    if (client->fd >= 0) {
+        struct error why;
+        error_record(&why, ERROR_DISCONNECTED, "the connection was closed for a new key");
+        connection_close(client, &why);
+        connection_update_watch(client);
+    }
+    return INFERD_OK;
+}
+
 void inferd_client_free(struct inferd_client *client)
 {
     if (!client)
@@ -34,6 +66,7 @@ void inferd_client_free(struct inferd_client *client)
         inferd_request_free(request);
     LIST_FOR_EACH (region, struct inferd_region, link, &client->regions)
         inferd_region_free(region);
+    forget_key(client);
     free(client->strays);
     free(client->address);
     free(client);

@@ -82,8 +82,8 @@ static bool note_region(struct inferd_region *region, bool goes_first)
 {
     region->refusal.code = ERROR_NONE;
     struct note note = {
-        FRAME_ADD_REGION, ID_ADD_REGION + region->number, FIELD_REGION, region->number, &region->fd,
-        goes_first,
+        FRAME_ADD_REGION, ID_ADD_REGION + region->number, FIELD_REGION, region->number,
+        &region->fd,      .goes_first = goes_first,
     };
     return !client_shares_memory(region->client) || outbox_add_note(&region->client->outbox, &note);
 }
@@ -102,6 +102,7 @@ static void dial(struct inferd_client *client, struct error *err)
     LIST_FOR_EACH (region, struct inferd_region, link, &client->regions)
         ok = ok && note_region(region, true);
     struct note hello = {FRAME_HELLO, ID_HELLO, FIELD_PROTOCOL, FRAME_PROTOCOL, .goes_first = true};
+    hello.key = address_is_tcp(client->address) ? client->key : NULL;
     if (!ok || !outbox_add_note(&client->outbox, &hello))
         close_for_lack_of_memory(client);
 }

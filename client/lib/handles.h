@@ -13,7 +13,7 @@
 #define ID_DROP_REGION (ID_HELLO + (UINT64_C(2) << 32))
 
 struct inferd_client {
-    char *address;
+    char *address, *key;
     struct error error;
     struct list requests, regions;
     struct list awaiting; /* requests that lack their final reply, oldest first */

@@ -91,15 +91,22 @@ bool outbox_withdraw(struct outbox *outbox, struct parcel *parcel)
     return true;
 }
 
+static void write_note(struct frame_writer *writer, const struct note *note)
+{
+    frame_begin(writer);
+    frame_put_number(writer, note->tag, note->number);
+    frame_put_text(writer, FIELD_KEY, note->key);
+    frame_end(writer, note->type, 0, note->id);
+}
+
 bool outbox_add_note(struct outbox *outbox, const struct note *note)
 {
-    struct note_parcel *added = note_new(FRAME_ALIGNMENT);
+    struct frame_writer measure = {0};
+    write_note(&measure, note);
+    struct note_parcel *added = note_new(measure.head_bytes);
     if (!added)
         return false;
-    struct frame_writer writer = {.bytes = added->bytes, .capacity = FRAME_ALIGNMENT};
-    frame_begin(&writer);
-    frame_put_number(&writer, note->tag, note->number);
-    frame_end(&writer, note->type, 0, note->id);
+    write_note(&(struct frame_writer){.bytes = added->bytes, .capacity = measure.head_bytes}, note);
     if (note->passed_fd &&
         (added->parcel.passed_fd = fcntl(*note->passed_fd, F_DUPFD_CLOEXEC, 0)) < 0) {
         free(added);

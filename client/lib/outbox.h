@@ -27,7 +27,7 @@ void outbox_add(struct outbox *outbox, struct parcel *parcel);
  * that, it returns false, and the connection is of no more use. */
 bool outbox_withdraw(struct outbox *outbox, struct parcel *parcel);
 
-/* A call that has at most one field, and that nobody waits for. */
+/* A call that has at most a number and a key, and that nobody waits for. */
 struct note {
     enum frame_type type;
     uint64_t id;
@@ -35,6 +35,7 @@ struct note {
     uint64_t number;
     const int *passed_fd; /* the outbox keeps a duplicate */
     bool goes_first;
+    const char *key;
 };
 bool outbox_add_note(struct outbox *outbox, const struct note *note);
 void outbox_drop_notes(struct outbox *outbox);
