@@ -16,7 +16,7 @@ AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
 AC_C_BIGENDIAN([AC_MSG_ERROR([model files and the wire formats need a little-endian host])], [:])
 
 PKG_CHECK_MODULES([UV], [libuv >= 1.40])
-PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.73])
+PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.75])
 PKG_CHECK_MODULES([GNUTLS], [gnutls >= 3.6])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([OPENBLAS], [openblas])

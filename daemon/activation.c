@@ -94,6 +94,15 @@ bool activation_is_used(const struct activation *activation)
     return activation->count > 0;
 }
 
+bool activation_is_exposed(const struct activation *activation, enum socket_role role)
+{
+    for (size_t i = 0; i < activation->count; i++)
+        if (activation->sockets[i].role == role &&
+            listening_socket_is_exposed(activation->sockets[i].fd))
+            return true;
+    return false;
+}
+
 bool activation_claim(struct activation *activation, enum socket_role role, const char *scheme,
                       listener_accepted *accepted, void *context)
 {

@@ -14,6 +14,8 @@ struct activation *activation_new(struct error *err);
 void activation_free(struct activation *activation);
 
 bool activation_is_used(const struct activation *activation);
+/* Whether other machines can reach one of the role's sockets. Ask before activation_open. */
+bool activation_is_exposed(const struct activation *activation, enum socket_role role);
 /* Says where a role's connections go. False if it has no socket, so the caller opens its own.
  * `scheme` goes before the address in the log, and must last. */
 bool activation_claim(struct activation *activation, enum socket_role role, const char *scheme,

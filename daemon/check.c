@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/access.h"
 #include "daemon/model_source.h"
 
 static bool check_version(const struct model_source *source, const struct model_file *file,
@@ -58,6 +59,9 @@ bool check_all(const struct settings *settings, struct error *err)
         faults += report(err);
     for (size_t i = 0; i < names.count; i++)
         faults += check_model(names.items[i], settings);
+    OWNED(access) *access = access_new(settings, err);
+    if (!access)
+        faults += report(err);
     if (faults)
         return error_set(err, ERROR_INVALID, "the check found %zu fault%s", faults,
                          faults == 1 ? "" : "s");

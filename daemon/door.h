@@ -1,5 +1,6 @@
 /* daemon/door.h: what every front end is given. It lasts longer than they do. */
 #pragma once
+#include "daemon/access.h"
 #include "daemon/activation.h"
 #include "daemon/loop.h"
 #include "daemon/repository.h"
@@ -10,9 +11,12 @@ struct door {
     const struct settings *settings;
     struct service *service;
     struct repository *repository;
+    struct access *access;
+    time_t started_s;
     struct loop **loops; /* NULL ends them */
     struct activation *activation;
-    atomic_bool is_leaving; /* it may still serve, but clients should go elsewhere */
+    atomic_bool is_http_exposed; /* to other machines */
+    atomic_bool is_leaving;      /* it may still serve, but clients should go elsewhere */
     size_t max_connections;
     atomic_size_t connections; /* of all transports */
 };

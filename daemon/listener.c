@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
-#include "daemon/socket_file.h"
+#include "daemon/refusals.h"
 
 enum { ACCEPTS_PER_TURN = 64, PAUSE_MS = 100 };
 
@@ -56,6 +56,15 @@ static void end_pause(uv_timer_t *pause)
     uv_poll_start(&CONTAINER_OF(pause, struct listener, pause)->poll, UV_READABLE, on_readable);
 }
 
+static void begin_pause(struct listener *listener)
+{
+    static struct log_limit limit;
+    log_limited(&limit, LEVEL_WARNING, NULL, "new connections to %s must wait: %m", listener->name);
+    refusals_count(LIMIT_OPEN_FILES);
+    uv_poll_stop(&listener->poll);
+    uv_timer_start(&listener->pause, end_pause, PAUSE_MS, 0);
+}
+
 static void on_readable(uv_poll_t *poll, int status UNUSED, int events UNUSED)
 {
     struct listener *listener = CONTAINER_OF(poll, struct listener, poll);
@@ -66,10 +75,8 @@ static void on_readable(uv_poll_t *poll, int status UNUSED, int events UNUSED)
             accept4(listener->fd, (struct sockaddr *)&peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0) {
             /* The socket stays readable while we lack descriptors or memory, so don't spin. */
-            if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
-                uv_poll_stop(poll);
-                uv_timer_start(&listener->pause, end_pause, PAUSE_MS, 0);
-            }
+            if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)
+                begin_pause(listener);
             return;
         }
         if (peer.ss_family != AF_UNIX)
@@ -168,11 +175,12 @@ struct listener *listener_new(const char *address, int port, struct loop *loop,
     return start_copy(&listener, err);
 }
 
-struct listener *listener_new_local(const char *path, struct loop *loop,
-                                    listener_accepted *accepted, void *context, struct error *err)
+struct listener *listener_new_local(const char *path, struct socket_rights rights,
+                                    struct loop *loop, listener_accepted *accepted, void *context,
+                                    struct error *err)
 {
     struct listener listener = {.loop = loop, .accepted = accepted, .context = context};
-    listener.fd = socket_file_listen(path, &listener.file, err);
+    listener.fd = socket_file_listen(path, rights, &listener.file, err);
     if (listener.fd < 0)
         return NULL;
     snprintf(listener.name, sizeof listener.name, "%s", path);
@@ -211,4 +219,20 @@ void listener_free(struct listener *listener)
 const char *listener_name(const struct listener *listener)
 {
     return listener->name;
+}
+
+bool listener_is_exposed(const struct listener *listener)
+{
+    return listening_socket_is_exposed(listener->fd);
+}
+
+bool listening_socket_is_exposed(int fd)
+{
+    struct sockaddr_storage own = {0};
+    getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own});
+    if (own.ss_family == AF_INET)
+        return ntohl(((const struct sockaddr_in *)&own)->sin_addr.s_addr) >> 24 != IN_LOOPBACKNET;
+    const struct in6_addr *address = &((const struct sockaddr_in6 *)&own)->sin6_addr;
+    return own.ss_family == AF_INET6 && !IN6_IS_ADDR_LOOPBACK(address) &&
+           !(IN6_IS_ADDR_V4MAPPED(address) && address->s6_addr[12] == IN_LOOPBACKNET);
 }

@@ -2,12 +2,15 @@ noinst_LIBRARIES += %D%/libdaemon.a
 %C%_libdaemon_a_SOURCES = \
 	%D%/admission.c \
 	%D%/adoption.c \
+	%D%/access.c %D%/access.h \
 	%D%/activation.c %D%/activation.h \
+	%D%/api_keys.c %D%/api_keys.h \
 	%D%/batch.c %D%/batch.h \
 	%D%/brevity.c %D%/brevity.h \
 	%D%/catalog.c %D%/catalog.h \
 	%D%/check.c %D%/check.h \
 	%D%/config_file.c %D%/config_file.h \
+	%D%/certificate.c %D%/certificate.h \
 	%D%/cost.c %D%/cost.h \
 	%D%/devices.c \
 	%D%/dispatch.h \
@@ -21,10 +24,13 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/http/infer.c %D%/http/infer.h \
 	%D%/http/infer_stream.c %D%/http/infer_stream.h \
 	%D%/http/inference.c %D%/http/inference.h \
+	%D%/http/lobby.c %D%/http/lobby.h \
+	%D%/http/origin.c %D%/http/origin.h \
 	%D%/http/routes.c %D%/http/routes.h \
 	%D%/http/server.c %D%/http/server.h \
 	%D%/http/site.c %D%/http/site.h \
 	%D%/http/status.c %D%/http/status.h \
+	%D%/http/tls.c %D%/http/tls.h \
 	%D%/http/traffic.c %D%/http/traffic.h \
 	%D%/http/waking.c %D%/http/waking.h \
 	%D%/inspect.c %D%/inspect.h \
@@ -39,11 +45,15 @@ noinst_LIBRARIES += %D%/libdaemon.a
 	%D%/loop.c %D%/loop.h \
 	%D%/manager.c %D%/manager.h \
 	%D%/merge.c %D%/merge.h \
+	%D%/metrics.c %D%/metrics.h \
+	%D%/metrics_models.c %D%/metrics_models.h \
+	%D%/metrics_text.c %D%/metrics_text.h \
 	%D%/model_json.c %D%/model_json.h \
 	%D%/model_settings.c %D%/model_settings.h \
 	%D%/model_source.c %D%/model_source.h \
 	%D%/outcome.c \
-	%D%/pace.h \
+	%D%/pace.c %D%/pace.h \
+	%D%/peer_name.c %D%/peer_name.h \
 	%D%/profile.c %D%/profile.h \
 	%D%/refusals.c %D%/refusals.h \
 	%D%/quantity.c %D%/quantity.h \

@@ -224,10 +224,15 @@ static bool is_journal_stream(const struct stat *output)
     return named && strcmp(named, identity) == 0;
 }
 
-bool log_start(enum log_format format, enum log_level level, struct error *err)
+void log_configure(enum log_format format, enum log_level level)
 {
     atomic_store(&current_format, format);
     atomic_store(&current_level, level);
+}
+
+bool log_start(enum log_format format, enum log_level level, struct error *err)
+{
+    log_configure(format, level);
     if (atomic_load(&has_started))
         return true;
     struct stat output;

@@ -21,8 +21,9 @@ struct log_fields {
 
 /* Until this is called, lines are a command's plain messages. From then on they carry a time, or a
  * priority for the journal, and a reader that stalls holds up no caller: lines wait in a bounded
- * queue, which is flushed at exit. Call it again to change the format or the level. */
+ * queue, which is flushed at exit. */
 bool log_start(enum log_format format, enum log_level level, struct error *err);
+void log_configure(enum log_format format, enum log_level level);
 /* Waits a second at most for the queue to empty. For a way out that skips the exit handlers. */
 void log_flush(void);
 uint64_t log_dropped_lines(void);

@@ -6,7 +6,7 @@
 #define LIMIT_LABEL(limit, label) [limit] = (label),
 static const char *const labels[] = {LIMITS(LIMIT_LABEL)};
 
-static _Atomic uint64_t totals[LIMIT_COUNT];
+static _Atomic uint64_t totals[LIMIT_COUNT], code_totals[ERROR_CODE_COUNT];
 
 const char *limit_label(enum limit limit)
 {
@@ -21,9 +21,10 @@ static bool starts_with_label(const char *text, const char *label)
     return true;
 }
 
-enum limit limit_named_by(const struct error *err)
+/* LIMIT_COUNT if it names none. */
+static enum limit limit_named_by(const struct error *err)
 {
-    if (err->code == ERROR_NOT_FOUND) /* it only quotes what the client asked for */
+    if (err->code == ERROR_NOT_FOUND || err->code == ERROR_FORBIDDEN) /* they quote the client */
         return LIMIT_COUNT;
     /* From the end, as the names of models and tensors come before the cause. */
     for (size_t at = strlen(err->message); at-- > 0;) {
@@ -44,4 +45,40 @@ void refusals_count(enum limit limit)
 uint64_t refusals_total(enum limit limit)
 {
     return atomic_load(&totals[limit]);
+}
+
+uint64_t refusals_total_of_code(enum error_code code)
+{
+    return atomic_load(&code_totals[code]);
+}
+
+static enum log_level level_of(enum error_code code)
+{
+    switch (code) {
+    case ERROR_INTERNAL:
+    case ERROR_IO:
+    case ERROR_NO_MEMORY:
+        return LEVEL_ERROR;
+    case ERROR_UNAUTHENTICATED:
+    case ERROR_FORBIDDEN:
+        return LEVEL_WARNING;
+    default:
+        return LEVEL_DEBUG;
+    }
+}
+
+void refusals_report(const struct error *err, const struct log_fields *fields)
+{
+    /* One for each kind, so that a flood of one hides no other. */
+    static struct log_limit by_limit[LIMIT_COUNT], by_code[ERROR_CODE_COUNT];
+    enum error_code code = (unsigned)err->code < ERROR_CODE_COUNT ? err->code : ERROR_INTERNAL;
+    atomic_fetch_add_explicit(&code_totals[code], 1, memory_order_relaxed);
+    enum limit limit = limit_named_by(err);
+    bool is_limit = limit < LIMIT_COUNT;
+    if (is_limit)
+        refusals_count(limit);
+    struct log_limit *log_limit = is_limit ? &by_limit[limit] : &by_code[code];
+    log_limited(log_shows(LEVEL_DEBUG) ? NULL : log_limit,
+                is_limit ? LEVEL_WARNING : level_of(code), fields, "refused as %s: %s",
+                error_code_name(code), err->message);
 }

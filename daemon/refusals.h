@@ -6,7 +6,7 @@
 #pragma once
 #include <stdint.h>
 
-#include "base/error.h"
+#include "daemon/log.h"
 
 /* Each with its label in the metrics, which is also what a message must hold. */
 #define LIMITS(X)                                 \
@@ -20,6 +20,7 @@
     X(LIMIT_HEADER_TIME, "max_header_time")       \
     X(LIMIT_IDLE_TIME, "max_idle_time")           \
     X(LIMIT_JSON_DEPTH, "max_json_depth")         \
+    X(LIMIT_MODEL_MEMORY, "max_model_memory")     \
     X(LIMIT_OPEN_FILES, "open_files")             \
     X(LIMIT_QUEUE_LENGTH, "max_queue_length")     \
     X(LIMIT_QUEUE_WAIT, "max_queue_wait")         \
@@ -32,9 +33,16 @@ enum limit { LIMITS(LIMIT_ENUMERATOR) LIMIT_COUNT };
 #undef LIMIT_ENUMERATOR
 
 const char *limit_label(enum limit limit);
-/* The limit that an error names, or LIMIT_COUNT. */
-enum limit limit_named_by(const struct error *err);
 
-/* For a refusal that no front end answers with an error, such as a connection that is closed. */
+#define ERROR_COUNTER(code, name) code##_PLACE,
+enum { ERROR_CODES(ERROR_COUNTER) ERROR_CODE_COUNT };
+#undef ERROR_COUNTER
+
+/* Counts an error that a client is sent, by its code and by the limit that it names. It is logged,
+ * sparingly, unless it is the client's own mistake: those show at the debug level only. */
+void refusals_report(const struct error *err, const struct log_fields *fields);
+/* For what is no error, such as closing an idle connection. */
 void refusals_count(enum limit limit);
+
+uint64_t refusals_total_of_code(enum error_code code);
 uint64_t refusals_total(enum limit limit);

@@ -75,6 +75,10 @@ static bool daemon_start(struct daemon *daemon, const struct settings *settings,
     door->activation = activation_new(err);
     if (!door->activation)
         return false;
+    door->started_s = time(NULL);
+    door->access = access_new(settings, err);
+    if (!door->access)
+        return false;
     door->max_connections = fit_connections(settings);
     door->loops = mem_new((size_t)settings->event_loops + 1, sizeof(struct loop *));
     if (!door->loops)
@@ -91,6 +95,7 @@ static bool daemon_start(struct daemon *daemon, const struct settings *settings,
     door->repository = repository_new(settings, door->service, err);
     if (!door->repository)
         return false;
+    repository_add_party(door->repository, access_party(door->access));
     daemon->sockets = socket_server_new(door, err);
     daemon->http = daemon->sockets ? http_server_new(door, err) : NULL;
     if (!daemon->http)
@@ -115,6 +120,7 @@ static void daemon_clear(struct daemon *daemon)
     for (struct loop **loop = door->loops; loop && *loop; loop++)
         loop_free(*loop);
     mem_free(door->loops);
+    access_free(door->access);
     activation_free(door->activation);
 }
 

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <libgen.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -46,22 +48,59 @@ static bool remove_stale(const struct sockaddr_un *address, struct error *err)
     return unlink(address->sun_path) == 0 || error_set(err, ERROR_IO, "%m");
 }
 
-static int bind_and_listen(const struct sockaddr_un *address, ino_t *file, struct error *err)
+static bool find_group(const char *name, gid_t *id, struct error *err)
+{
+    const struct group *group = getgrnam(name);
+    char *end;
+    unsigned long long number = strtoull(name, &end, 10);
+    *id = group ? group->gr_gid : (gid_t)number;
+    return group || (end != name && !*end && number < (gid_t)-1) ||
+           error_set(err, ERROR_INVALID, "--socket-group: there is no group '%s'", name);
+}
+
+static bool grant(const char *path, struct socket_rights rights, struct error *err)
+{
+    gid_t group;
+    if (rights.group && !find_group(rights.group, &group, err))
+        return false;
+    if (rights.group && lchown(path, (uid_t)-1, group) != 0)
+        return error_set(err, ERROR_IO, "--socket-group: %m; the daemon's user must be in '%s'",
+                         rights.group);
+    mode_t mode = rights.mode ? (mode_t)rights.mode : 0660;
+    return (!rights.mode && !rights.group) || chmod(path, mode) == 0 ||
+           error_set(err, ERROR_IO, "--socket-mode: %m");
+}
+
+/* Nobody can connect before it listens, so the rights hold from the first client on. */
+static bool open_up(int fd, const char *path, struct socket_rights rights, ino_t *file,
+                    struct error *err)
+{
+    struct stat status;
+    if (!grant(path, rights, err))
+        return false;
+    if (listen(fd, SOMAXCONN) != 0 || lstat(path, &status) != 0)
+        return error_set(err, ERROR_IO, "%m");
+    *file = status.st_ino;
+    return true;
+}
+
+static int bind_and_listen(const struct sockaddr_un *address, struct socket_rights rights,
+                           ino_t *file, struct error *err)
 {
     int fd = new_socket();
-    struct stat status;
-    if (fd >= 0 && bind(fd, (const struct sockaddr *)address, sizeof *address) == 0 &&
-        listen(fd, SOMAXCONN) == 0 && lstat(address->sun_path, &status) == 0) {
-        *file = status.st_ino;
+    if (fd < 0 || bind(fd, (const struct sockaddr *)address, sizeof *address) != 0)
+        error_record(err, ERROR_IO, "%m");
+    else if (open_up(fd, address->sun_path, rights, file, err))
         return fd;
-    }
-    error_record(err, ERROR_IO, "%m");
+    else
+        unlink(address->sun_path);
     if (fd >= 0)
         close(fd);
     return -1;
 }
 
-int socket_file_listen(const char *path, ino_t *file, struct error *err)
+int socket_file_listen(const char *path, struct socket_rights rights, ino_t *file,
+                       struct error *err)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     size_t length = strlen(path);
@@ -72,7 +111,7 @@ int socket_file_listen(const char *path, ino_t *file, struct error *err)
     }
     memcpy(address.sun_path, path, length + 1);
     int lock = lock_folder(address);
-    int fd = remove_stale(&address, err) ? bind_and_listen(&address, file, err) : -1;
+    int fd = remove_stale(&address, err) ? bind_and_listen(&address, rights, file, err) : -1;
     if (lock >= 0)
         close(lock);
     if (fd < 0)

@@ -92,6 +92,43 @@ static void print_stats(void *context, struct version *version)
     buffer_puts(out, "}");
 }
 
+static void print_note(struct buffer *out, const char *key, const char *text)
+{
+    if (!text[0])
+        return;
+    buffer_printf(out, ",\"%s\":", key);
+    json_string_print(out, text);
+}
+
+static void print_devices(struct buffer *out, struct service *service)
+{
+    struct devices_status status;
+    service_devices(service, &status);
+    buffer_puts(out, ",\"devices\":[");
+    for (size_t i = 0; i < status.count; i++) {
+        const struct device_status *device = &status.devices[i];
+        json_begin_named(out, device->name);
+        buffer_printf(out,
+                      ",\"id\":\"%s\",\"workers\":%zu,\"busy_workers\":%zu,\"used_bytes\":%zu,"
+                      "\"limit_bytes\":%zu}",
+                      device->id, device->workers, device->busy_workers, device->used_bytes,
+                      device->limit_bytes);
+    }
+    buffer_puts(out, "]");
+    print_note(out, "cpu_fallback", status.fallback_reason);
+}
+
+static void print_reloads(struct buffer *out, struct repository *repository)
+{
+    struct reload_status status;
+    repository_reload_status(repository, &status);
+    buffer_printf(out, ",\"reload\":{\"succeeded\":%" PRIu64 ",\"failed\":%" PRIu64,
+                  status.succeeded, status.failed);
+    print_note(out, "error", status.error.code == ERROR_NONE ? "" : status.error.message);
+    print_note(out, "needs_restart", status.needs_restart);
+    buffer_puts(out, "}");
+}
+
 bool stats_json_print(struct buffer *out, struct service *service, struct repository *repository,
                       const char *name, const char *number, struct error *err)
 {
@@ -105,6 +142,11 @@ bool stats_json_print(struct buffer *out, struct service *service, struct reposi
     } else if (!repository_visit_model(repository, name, print_stats, &printing, err)) {
         return false;
     }
-    buffer_puts(out, "]}");
+    buffer_puts(out, "]");
+    if (!name) {
+        print_devices(out, service);
+        print_reloads(out, repository);
+    }
+    buffer_puts(out, "}");
     return !out->failed || error_no_memory(err);
 }

@@ -7,3 +7,7 @@ dist_digits_DATA = \
 
 examplesdir = $(pkgdatadir)/examples
 dist_examples_DATA = %D%/frame_loop.c %D%/minimal.c
+
+monitoringdir = $(pkgdatadir)/examples/monitoring
+dist_monitoring_DATA = %D%/monitoring/alerts.yml %D%/monitoring/dashboard.json
+EXTRA_DIST += %D%/monitoring/alerts_test.yml

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "daemon/refusals.h"
 #include "protocol/json_string.h"
 
 static const char JSON_TYPE[] = "application/json"; /* KServe's client knows it only bare */
@@ -18,6 +19,9 @@ struct exchange *exchange_new(struct venue *venue, struct MHD_Connection *mhd, c
     exchange->venue = venue;
     exchange->mhd = mhd;
     memcpy(exchange->path, path, path_size);
+    exchange_adopt_id(exchange, exchange_header(exchange, REQUEST_ID_HEADER));
+    if (!exchange->has_clients_id)
+        snprintf(exchange->request_id, REQUEST_ID_BYTES, "%016" PRIx64, ++venue->last_request_id);
     return exchange;
 }
 
@@ -30,6 +34,30 @@ void exchange_free(struct exchange *exchange)
     exchange_drop_body(exchange);
     buffer_clear(&exchange->text);
     mem_free(exchange);
+}
+
+void exchange_adopt_id(struct exchange *exchange, const char *id)
+{
+    if (!id || exchange->has_clients_id)
+        return;
+    size_t length = 0;
+    while (id[length] > ' ' && id[length] <= '~')
+        length++;
+    exchange->has_clients_id = length > 0 && length < REQUEST_ID_BYTES && !id[length];
+    if (exchange->has_clients_id)
+        memcpy(exchange->request_id, id, length + 1);
+}
+
+struct log_fields exchange_log_fields(const struct exchange *exchange)
+{
+    return (struct log_fields){exchange->model, exchange->version, exchange->request_id,
+                               exchange->peer_name};
+}
+
+void exchange_report(const struct exchange *exchange, const struct error *err)
+{
+    struct log_fields fields = exchange_log_fields(exchange);
+    refusals_report(err, &fields);
 }
 
 const char *exchange_header(const struct exchange *exchange, const char *name)
@@ -168,6 +196,10 @@ unsigned exchange_status_of(enum error_code code)
     case ERROR_INVALID:
     case ERROR_CANCELLED:
         return 400;
+    case ERROR_UNAUTHENTICATED:
+        return 401;
+    case ERROR_FORBIDDEN:
+        return 403;
     case ERROR_NOT_FOUND:
         return 404;
     case ERROR_TOO_LARGE:
@@ -186,6 +218,8 @@ unsigned exchange_status_of(enum error_code code)
 
 void exchange_fail_as(struct exchange *exchange, unsigned status, const struct error *err)
 {
+    if (!exchange->is_probe)
+        exchange_report(exchange, err);
     struct buffer *text = &exchange->text;
     buffer_puts(text, text->size ? "\"error\":" : "{\"error\":");
     json_string_print(text, err->message);
@@ -232,9 +266,15 @@ static void run_offloaded(struct task *task)
     exchange_resume_soon(exchange);
 }
 
-void exchange_offload(struct exchange *exchange, void (*answer)(struct exchange *))
+void exchange_offload_to(struct exchange *exchange, struct task_threads *threads,
+                         void (*answer)(struct exchange *))
 {
     exchange->offloaded = answer;
     exchange_suspend(exchange);
-    task_threads_post(service_codecs(exchange->venue->service), &exchange->task, run_offloaded);
+    task_threads_post(threads, &exchange->task, run_offloaded);
+}
+
+void exchange_offload(struct exchange *exchange, void (*answer)(struct exchange *))
+{
+    exchange_offload_to(exchange, service_codecs(exchange->venue->service), answer);
 }

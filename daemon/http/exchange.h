@@ -6,13 +6,18 @@
 
 #include "daemon/door.h"
 
+#define REQUEST_ID_HEADER "X-Request-Id"
+enum { REQUEST_ID_BYTES = 129 };
+
 /* What the exchanges of one loop share. */
 struct venue {
     const struct door *door;
     const struct settings *settings;
     struct service *service;
     struct repository *repository;
+    struct task_threads *reporter; /* prints the metrics, which must not wait behind a codec */
     struct loop *loop;
+    uint64_t last_request_id;
     size_t suspended;
     size_t background; /* work on other threads whose exchange is not suspended, or has ended */
     bool has_work;     /* for libmicrohttpd, which a resumption does not wake */
@@ -23,6 +28,10 @@ struct exchange {
     struct MHD_Connection *mhd;
     uint64_t client;
     const char *model, *version; /* from the path, or NULL */
+    const char *peer_name;
+    char request_id[REQUEST_ID_BYTES];
+    bool has_clients_id;
+    bool is_probe; /* its failure is an answer, and no refusal */
 
     /* The route's. */
     void (*handle)(struct exchange *exchange);  /* when the body is whole; answers or suspends */
@@ -49,6 +58,13 @@ struct exchange {
 
 struct exchange *exchange_new(struct venue *venue, struct MHD_Connection *mhd, const char *path);
 void exchange_free(struct exchange *exchange);
+
+/* Takes the client's name for the request, unless it gave one before, or this is NULL or not fit
+ * for a header. */
+void exchange_adopt_id(struct exchange *exchange, const char *id);
+struct log_fields exchange_log_fields(const struct exchange *exchange);
+/* Counts and logs an error. exchange_fail does so itself. */
+void exchange_report(const struct exchange *exchange, const struct error *err);
 
 const char *exchange_header(const struct exchange *exchange, const char *name); /* or NULL */
 /* The size that the headers announce; 0 if the body is chunked. */
@@ -82,3 +98,6 @@ void exchange_resume(struct exchange *exchange);      /* on the loop */
 void exchange_resume_soon(struct exchange *exchange); /* on any thread */
 /* Suspends, has `answer` called on a codec thread, and resumes. */
 void exchange_offload(struct exchange *exchange, void (*answer)(struct exchange *));
+/* The same on other threads. */
+void exchange_offload_to(struct exchange *exchange, struct task_threads *threads,
+                         void (*answer)(struct exchange *));

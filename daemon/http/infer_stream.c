@@ -79,6 +79,8 @@ static void offer_line(struct streaming *streaming)
         exchange_fail(exchange, err);
     else if (!exchange->status)
         exchange_answer_gradually(exchange, read_lines, streaming, "application/x-ndjson");
+    else if (err->code != ERROR_NONE)
+        exchange_report(exchange, err);
     streaming->has_last_line = piece->is_last || err->code != ERROR_NONE;
     if (streaming->has_last_line)
         stream_cancel(streaming->stream);

@@ -149,6 +149,7 @@ static bool fill_request(struct inference *inference, struct exchange *exchange,
     struct infer_call *call = &inference->call;
     if (!decode_call(exchange, call, err))
         return false;
+    exchange_adopt_id(exchange, call->id);
     if (!call->borrows_body)
         exchange_drop_body(exchange);
 

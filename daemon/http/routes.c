@@ -6,6 +6,7 @@
 #include "daemon/http/infer.h"
 #include "daemon/http/infer_stream.h"
 #include "daemon/http/inference.h"
+#include "daemon/http/origin.h"
 #include "daemon/http/status.h"
 
 enum { MAX_SEGMENTS = 8 };
@@ -17,11 +18,17 @@ static const struct route {
     const char *pattern[MAX_SEGMENTS];
     void (*handle)(struct exchange *exchange);
     void (*admit)(struct exchange *exchange); /* else a small body is expected */
+    bool is_open; /* to all, with no key: it tells only whether we are up */
+    bool manages;
 } routes[] = {
     {"POST", {"v2", "models", "MODEL", "infer"}, .handle = infer_handle, .admit = inference_admit},
-    {"POST", {"v2", "models", "MODEL", "infer_stream"}, infer_stream_handle, inference_admit},
-    {"GET", {"v2", "health", "live"}, .handle = status_live},
-    {"GET", {"v2", "health", "ready"}, .handle = status_ready},
+    {"POST",
+     {"v2", "models", "MODEL", "infer_stream"},
+     infer_stream_handle,
+     .admit = inference_admit},
+    {"GET", {"v2", "health", "live"}, .handle = status_live, .is_open = true},
+    {"GET", {"v2", "health", "ready"}, .handle = status_ready, .is_open = true},
+    {"GET", {"metrics"}, .handle = status_metrics},
     {"GET", {"v2"}, .handle = status_server},
     {"GET", {"v2", "models"}, .handle = status_models},
     {"GET", {"v2", "models", "stats"}, .handle = status_all_stats},
@@ -29,14 +36,20 @@ static const struct route {
     {"GET", {"v2", "models", "MODEL", "ready"}, .handle = status_model_ready},
     {"GET", {"v2", "models", "MODEL", "stats"}, .handle = status_model_stats},
     {"POST", {"v2", "repository", "index"}, .handle = control_index},
-    {"POST", {"v2", "repository", "models", "NAME", "load"}, .handle = control_load},
-    {"POST", {"v2", "repository", "models", "NAME", "unload"}, .handle = control_unload},
+    {"POST",
+     {"v2", "repository", "models", "NAME", "load"},
+     .handle = control_load,
+     .manages = true},
+    {"POST",
+     {"v2", "repository", "models", "NAME", "unload"},
+     .handle = control_unload,
+     .manages = true},
 };
 
 bool routes_is_health(const char *path)
 {
     static const char prefix[] = "/v2/health/";
-    return strncmp(path, prefix, strlen(prefix)) == 0;
+    return strncmp(path, prefix, strlen(prefix)) == 0 || strcmp(path, "/metrics") == 0;
 }
 
 /* Cuts first and decodes second, so that %2F stays within its segment. NULL ends the list. */
@@ -79,6 +92,7 @@ static const struct route *find_route(struct exchange *exchange, struct error *e
         for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)
             if (match(route->pattern, segments, exchange))
                 return route;
+    exchange->model = exchange->version = NULL;
     error_record(err, ERROR_NOT_FOUND,
                  "no route has the path %s; GET /v2/models lists the models, and POST "
                  "/v2/models/{name}/infer runs one",
@@ -86,10 +100,31 @@ static const struct route *find_route(struct exchange *exchange, struct error *e
     return NULL;
 }
 
+static bool let_in(struct exchange *exchange, const char *method, enum right needed)
+{
+    struct access *access = exchange->venue->door->access;
+    struct pass pass = {0};
+    struct error err;
+    if (access_has_keys(access))
+        pass_set_bearer(&pass, exchange_header(exchange, MHD_HTTP_HEADER_AUTHORIZATION));
+    if (origin_check(exchange, method, &err) && access_check(access, &pass, needed, &err))
+        return true;
+    if (err.code == ERROR_UNAUTHENTICATED && !pass.has_key)
+        error_record(&err, err.code,
+                     "this server needs an API key: send Authorization: Bearer KEY");
+    exchange_fail(exchange, &err);
+    if (err.code == ERROR_UNAUTHENTICATED)
+        exchange_add_header(exchange, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"inferd\"");
+    return false;
+}
+
 void routes_admit(struct exchange *exchange, const char *method)
 {
     struct error err;
     const struct route *route = find_route(exchange, &err);
+    if (!(route && route->is_open) &&
+        !let_in(exchange, method, route && route->manages ? RIGHT_MANAGE : RIGHT_USE))
+        return;
     if (!route) {
         exchange_fail(exchange, &err);
         return;

@@ -4,5 +4,5 @@
 
 /* Decides from the headers: it sets the exchange's `handle`, or answers with a refusal. */
 void routes_admit(struct exchange *exchange, const char *method);
-/* Whether the path is a health probe's, which is served even past the limit on connections. */
+/* Whether the path is a probe's or the metrics', which are served past the limit on connections. */
 bool routes_is_health(const char *path);

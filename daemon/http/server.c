@@ -1,5 +1,7 @@
 #include "daemon/http/server.h"
 
+#include <gnutls/crypto.h>
+
 #include "base/mem.h"
 #include "daemon/http/site.h"
 #include "daemon/listener.h"
@@ -9,6 +11,7 @@ enum { HEALTH_CONNECTIONS = 16 };
 
 struct http_server {
     struct listener *listener;
+    struct task_threads *reporter;
     struct site_counts counts;
     size_t n_sites, next_site;
     struct site *sites[];
@@ -25,23 +28,46 @@ static void on_accepted(void *context, int fd, uint64_t client)
     site_add(server->sites[server->next_site++ % server->n_sites], fd, client, welcome);
 }
 
-static bool start(struct http_server *server, struct venue venue, struct loop *const *loops,
-                  struct error *err)
+static bool open_listener(struct http_server *server, struct door *door, struct error *err)
 {
-    const struct settings *settings = venue.settings;
-    for (; server->n_sites < (size_t)settings->event_loops; server->n_sites++) {
-        venue.loop = loops[server->n_sites];
+    const struct settings *settings = door->settings;
+    const char *scheme = access_has_tls(door->access) ? "https://" : "http://";
+    if (activation_claim(door->activation, ROLE_HTTP, scheme, on_accepted, server)) {
+        door->is_http_exposed = activation_is_exposed(door->activation, ROLE_HTTP);
+        return true;
+    }
+    server->listener = listener_new(settings->http_address, settings->http_port, door->loops[0],
+                                    on_accepted, server, err);
+    if (!server->listener)
+        return false;
+    door->is_http_exposed = listener_is_exposed(server->listener);
+    log_line("listening on %s%s", scheme, listener_name(server->listener));
+    return true;
+}
+
+static bool start(struct http_server *server, struct door *door, struct error *err)
+{
+    server->reporter = task_threads_new(1, "inferd-metrics", err);
+    if (!server->reporter)
+        return false;
+    struct venue venue = {.door = door,
+                          .settings = door->settings,
+                          .service = door->service,
+                          .repository = door->repository,
+                          .reporter = server->reporter};
+    for (; door->loops[server->n_sites]; server->n_sites++) {
+        venue.loop = door->loops[server->n_sites];
+        /* Ids count up from a random start, so those of other loops and daemons differ. */
+        if (gnutls_rnd(GNUTLS_RND_NONCE, &venue.last_request_id, sizeof venue.last_request_id) < 0)
+            return error_set(err, ERROR_IO, "the system gives no random numbers");
         server->sites[server->n_sites] = site_new(&venue, &server->counts, err);
         if (!server->sites[server->n_sites])
             return false;
     }
-    if (activation_claim(venue.door->activation, ROLE_HTTP, "http://", on_accepted, server))
-        return true;
-    server->listener = listener_new(settings->http_address, settings->http_port, loops[0],
-                                    on_accepted, server, err);
-    if (!server->listener)
+    if (!open_listener(server, door, err))
         return false;
-    log_line("listening on http://%s", listener_name(server->listener));
+    if (door->is_http_exposed)
+        access_note_exposure(door->access, "the HTTP port");
     return true;
 }
 
@@ -55,11 +81,7 @@ struct http_server *http_server_new(struct door *door, struct error *err)
         return NULL;
     }
     server->counts.door = door;
-    struct venue venue = {.door = door,
-                          .settings = settings,
-                          .service = door->service,
-                          .repository = door->repository};
-    if (start(server, venue, door->loops, err))
+    if (start(server, door, err))
         return server;
     http_server_free(server);
     return NULL;
@@ -72,6 +94,7 @@ void http_server_free(struct http_server *server)
     listener_free(server->listener);
     for (size_t i = 0; i < server->n_sites; i++)
         site_free(server->sites[i]);
+    task_threads_free(server->reporter);
     mem_free(server);
 }
 

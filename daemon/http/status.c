@@ -3,6 +3,7 @@
 #include "config.h"
 #include "daemon/http/waking.h"
 #include "daemon/json_text.h"
+#include "daemon/metrics.h"
 #include "daemon/stats_json.h"
 
 void status_live(struct exchange *exchange)
@@ -14,6 +15,7 @@ void status_live(struct exchange *exchange)
 /* Ends an object whose text has begun. */
 static void answer_readiness(struct exchange *exchange, bool is_ready, const struct error *why_not)
 {
+    exchange->is_probe = true;
     buffer_puts(&exchange->text, is_ready ? "\"ready\":true}" : "\"ready\":false,");
     if (is_ready)
         exchange_answer(exchange);
@@ -133,4 +135,22 @@ void status_model_stats(struct exchange *exchange)
 void status_all_stats(struct exchange *exchange)
 {
     exchange_offload(exchange, status_model_stats); /* the path names no model */
+}
+
+static void answer_metrics(struct exchange *exchange)
+{
+    const char *wish =
+        MHD_lookup_connection_value(exchange->mhd, MHD_GET_ARGUMENT_KIND, "triton_durations");
+    struct buffer *text = &exchange->text;
+    struct error err;
+    if (metrics_print(text, exchange->venue->door, wish && strcmp(wish, "true") == 0, &err))
+        exchange_answer_pieces(exchange, &(struct MHD_IoVec){text->data, text->size}, 1,
+                               "text/plain; version=0.0.4; charset=utf-8");
+    else
+        exchange_fail(exchange, &err);
+}
+
+void status_metrics(struct exchange *exchange)
+{
+    exchange_offload_to(exchange, exchange->venue->reporter, answer_metrics);
 }

@@ -7,6 +7,7 @@ void status_ready(struct exchange *exchange);
 void status_server(struct exchange *exchange);
 void status_models(struct exchange *exchange);
 void status_all_stats(struct exchange *exchange);
+void status_metrics(struct exchange *exchange);
 
 void status_model(struct exchange *exchange);
 void status_model_ready(struct exchange *exchange);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "daemon/refusals.h"
 
 void peer_touch(struct peer *peer)
 {
@@ -76,9 +77,18 @@ void call_answer_with(struct call *call, fields_function *put_fields, const void
     call_answer(call, parcel_new(&letter));
 }
 
+struct parcel *peer_refuse(const struct peer *peer, uint64_t id, const struct error *err)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, id);
+    refusals_report(
+        err, &(struct log_fields){.request_id = id ? text : NULL, .client = peer->name.text});
+    return parcel_new_error(id, err);
+}
+
 void call_fail(struct call *call, const struct error *err)
 {
-    call_answer(call, parcel_new_error(call->id, err));
+    call_answer(call, peer_refuse(call->peer, call->id, err));
 }
 
 const char *call_model_name(const struct frame *frame, struct error *err)

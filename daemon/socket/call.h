@@ -2,6 +2,7 @@
  * to the connection's loop. */
 #pragma once
 #include "daemon/door.h"
+#include "daemon/peer_name.h"
 #include "daemon/socket/mappings.h"
 #include "daemon/socket/outbox.h"
 
@@ -25,6 +26,8 @@ struct peer {
     size_t n_unweighed; /* calls that cannot yet tell how much memory they hold */
     size_t held_bytes;
     bool must_close;
+    struct peer_name name;
+    struct pass pass; /* a local peer needs none */
 };
 
 /* Has the connection looked at before its loop sleeps. */
@@ -60,6 +63,9 @@ void call_drop(struct call *call);
 void call_answer(struct call *call, struct parcel *parcel);
 void call_answer_with(struct call *call, fields_function *put_fields, const void *subject);
 void call_fail(struct call *call, const struct error *err);
+/* Counts and logs the error, and makes its frame. An id of 0 is for the whole connection. Any
+ * thread may call. */
+struct parcel *peer_refuse(const struct peer *peer, uint64_t id, const struct error *err);
 
 /* NULL if the frame lacks it. */
 const char *call_model_name(const struct frame *frame, struct error *err);

@@ -115,6 +115,14 @@ void inbox_consume(struct inbox *inbox, size_t size_bytes)
         close(pop_arrival(inbox));
 }
 
+void inbox_shrink(struct inbox *inbox)
+{
+    if (inbox->capacity <= USUAL_BYTES || inbox_size(inbox))
+        return;
+    free_bytes(inbox);
+    inbox->start = inbox->end = 0;
+}
+
 int inbox_take_descriptor(struct inbox *inbox)
 {
     bool has_one = inbox->n_arrivals && inbox->arrivals[0].from <= position(inbox);

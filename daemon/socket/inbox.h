@@ -34,5 +34,7 @@ ssize_t inbox_receive(struct inbox *inbox, int fd);
 /* Reads a frame's data straight to its place, or if that is NULL discards it. */
 ssize_t inbox_receive_data(struct inbox *inbox, int fd, char *place, uint64_t size_bytes);
 void inbox_consume(struct inbox *inbox, size_t size_bytes);
+/* Gives back the room of an unusual head that has been consumed. */
+void inbox_shrink(struct inbox *inbox);
 /* The descriptor that came with the first unconsumed byte, or -1. The caller closes it. */
 int inbox_take_descriptor(struct inbox *inbox);

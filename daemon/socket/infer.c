@@ -80,7 +80,7 @@ static struct parcel *pack(const struct inference *inference, const struct piece
 {
     const struct reply *reply = &piece->request->reply;
     if (reply->error.code != ERROR_NONE)
-        return parcel_new_error(inference->call->id, &reply->error);
+        return peer_refuse(inference->call->peer, inference->call->id, &reply->error);
     struct parcel *parcel = parcel_new(&(struct letter){
         .type = FRAME_INFER,
         .flags = piece->is_last ? 0 : FRAME_MORE,

@@ -9,6 +9,8 @@
 #include "daemon/socket/infer.h"
 #include "daemon/socket/waking.h"
 
+enum { MAX_STRANGERS_HEAD = 4096 }; /* who has shown no key takes none of the budget */
+
 /* A connection without calls may always make one, of any size. */
 static bool has_room(const struct peer *peer)
 {
@@ -25,6 +27,12 @@ static bool add_region(struct reader *reader, struct call *call, const struct fr
     if (fd >= 0)
         close(fd);
     return is_added;
+}
+
+static bool may_manage(struct peer *peer, struct error *err)
+{
+    return peer->name.is_local ||
+           access_check(peer->hall->door->access, &peer->pass, RIGHT_MANAGE, err);
 }
 
 static bool handle(struct reader *reader, struct call *call, const struct frame *frame,
@@ -55,10 +63,29 @@ static bool handle(struct reader *reader, struct call *call, const struct frame 
         return socket_status(call, frame, err);
     case FRAME_LOAD:
     case FRAME_UNLOAD:
-        return socket_change(call, frame, err);
+        return may_manage(reader->peer, err) && socket_change(call, frame, err);
     default:
         return error_set(err, ERROR_UNSUPPORTED, "calls of type %d are unknown", frame->type);
     }
+}
+
+/* Every frame is checked, so a connection ends with its key. Success leaves `err` alone. */
+static bool check_key(struct peer *peer, const struct frame *frame, bool is_refused,
+                      struct error *err)
+{
+    if (frame->type == FRAME_HELLO && !is_refused)
+        pass_set_key(&peer->pass, frame_text(frame, FIELD_KEY));
+    return access_check(peer->hall->door->access, &peer->pass, RIGHT_USE, err);
+}
+
+static void log_call(const struct peer *peer, const struct frame *frame, bool is_refused)
+{
+    char id[24];
+    snprintf(id, sizeof id, "%" PRIu64, frame->id);
+    const char *model = is_refused ? NULL : frame_text(frame, FIELD_MODEL);
+    struct log_fields fields = {.model = model, .request_id = id, .client = peer->name.text};
+    log_limited(NULL, LEVEL_DEBUG, &fields, "call of type %d%s%s", frame->type, model ? " to " : "",
+                model ? model : "");
 }
 
 /* If the frame was refused, `err` comes in with the reason. */
@@ -67,7 +94,11 @@ static bool open_call(struct reader *reader, const struct frame *frame, bool is_
 {
     if (!reader->is_greeted && frame->type != FRAME_HELLO)
         return error_set(err, ERROR_INVALID, "the first frame must be HELLO");
+    if (!reader->peer->name.is_local && !check_key(reader->peer, frame, is_refused, err))
+        return false;
     reader->is_greeted = true;
+    if (log_shows(LEVEL_DEBUG))
+        log_call(reader->peer, frame, is_refused);
     struct call *call = peer_find_call(reader->peer, frame->id);
     if (frame->type == FRAME_CANCEL) {
         if (call && call->cancel)
@@ -130,9 +161,10 @@ bool reader_resume(struct reader *reader, struct error *err)
             frame_parse(inbox->bytes + inbox->start, inbox_size(inbox), &frame, err);
         if (verdict == FRAME_BROKEN)
             return false;
-        if (frame.head_bytes > FRAME_MAX_CALL_HEAD)
-            return error_set(err, ERROR_TOO_LARGE, "a head has %zu bytes, but the most is %d",
-                             frame.head_bytes, FRAME_MAX_CALL_HEAD);
+        size_t most_bytes = reader_awaits_key(reader) ? MAX_STRANGERS_HEAD : FRAME_MAX_CALL_HEAD;
+        if (frame.head_bytes > most_bytes)
+            return error_set(err, ERROR_TOO_LARGE, "a head has %zu bytes, but the most is %zu",
+                             frame.head_bytes, most_bytes);
         reader->is_paused =
             verdict != FRAME_SHORT && frame.type != FRAME_CANCEL && !has_room(reader->peer);
         if (verdict == FRAME_SHORT || reader->is_paused) {
@@ -143,6 +175,7 @@ bool reader_resume(struct reader *reader, struct error *err)
             return false;
         take_data(reader, &frame);
     }
+    inbox_shrink(inbox);
     return true;
 }
 

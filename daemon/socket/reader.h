@@ -29,3 +29,9 @@ static inline bool reader_is_in_mid_frame(const struct reader *reader)
 {
     return !reader->is_paused && (reader->data_left || inbox_size(&reader->inbox));
 }
+
+static inline bool reader_awaits_key(const struct reader *reader)
+{
+    const struct peer *peer = reader->peer;
+    return !reader->is_greeted && !peer->name.is_local && access_has_keys(peer->hall->door->access);
+}

@@ -31,15 +31,17 @@ static bool listen_locally(struct socket_server *server, const struct door *door
     const char *named = door->settings->socket_path;
     if (named && strcmp(named, "none") == 0)
         return true;
+    struct socket_rights rights = {door->settings->socket_mode, door->settings->socket_group};
+    bool is_required = named || rights.mode || rights.group;
     char usual[SOCKET_PATH_BYTES];
     if (named || socket_path_prepare(usual, err))
-        server->local =
-            listener_new_local(named ? named : usual, door->loops[0], on_accepted, server, err);
+        server->local = listener_new_local(named ? named : usual, rights, door->loops[0],
+                                           on_accepted, server, err);
     if (server->local)
         log_line("listening on unix:%s", listener_name(server->local));
-    else if (!named)
-        log_line("warning: no Unix socket: %s; --socket names another", err->message);
-    return server->local || !named;
+    else if (!is_required)
+        log_warning("no Unix socket: %s; --socket names another", err->message);
+    return server->local || !is_required;
 }
 
 static bool start(struct socket_server *server, struct door *door, struct error *err)
@@ -61,6 +63,9 @@ static bool start(struct socket_server *server, struct door *door, struct error 
             return false;
         log_line("listening on tcp:%s", listener_name(server->tcp));
     }
+    if (server->tcp ? listener_is_exposed(server->tcp)
+                    : activation_is_exposed(door->activation, ROLE_SOCKET_TCP))
+        access_note_exposure(door->access, "the socket's TCP port");
     return listen_locally(server, door, err);
 }
 

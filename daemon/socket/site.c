@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/mem.h"
 #include "daemon/linger.h"
 #include "daemon/pace.h"
@@ -30,7 +31,7 @@ struct connection {
     bool is_full; /* the socket took no more, and has not said that it would */
     uv_poll_t poll;
     int events;
-    struct pace sending, reading; /* the client's */
+    struct pace greeting, sending, reading; /* the client's */
 };
 
 /* Closing. */
@@ -80,7 +81,7 @@ static void close_socket(struct connection *connection, const struct error *why)
 {
     struct outbox *outbox = &connection->peer.outbox;
     bool has_reason = why && why->code != ERROR_NONE;
-    struct parcel *farewell = has_reason ? parcel_new_error(0, why) : NULL;
+    struct parcel *farewell = has_reason ? peer_refuse(&connection->peer, 0, why) : NULL;
     if (farewell) {
         outbox_add(outbox, farewell);
         outbox_flush(outbox, connection->fd);
@@ -118,19 +119,24 @@ static void connection_close(struct connection *connection, const struct error *
 
 /* Slow clients. */
 
-static bool keeps_pace(struct connection *connection, uint64_t now_ns, uint64_t max_stall_ns)
+static bool keeps_pace(struct connection *connection, uint64_t now_ns, struct error *err)
 {
+    const struct settings *settings = connection->site->hall.door->settings;
     const struct reader *reader = &connection->reader;
+    if (reader_awaits_key(reader))
+        return pace_check_opening(&connection->greeting, now_ns, settings, err);
     return (!reader_is_in_mid_frame(reader) ||
-            pace_check(&connection->sending, reader->inbox.received_bytes, now_ns, max_stall_ns)) &&
+            pace_check(&connection->sending, reader->inbox.received_bytes, now_ns, settings,
+                       err)) &&
            (!connection->is_full ||
-            pace_check(&connection->reading, connection->peer.outbox.sent_bytes, now_ns,
-                       max_stall_ns));
+            pace_check(&connection->reading, connection->peer.outbox.sent_bytes, now_ns, settings,
+                       err));
 }
 
 static bool keeps_us_waiting(const struct connection *connection)
 {
-    return connection->is_full || reader_is_in_mid_frame(&connection->reader);
+    return connection->is_full || reader_is_in_mid_frame(&connection->reader) ||
+           reader_awaits_key(&connection->reader);
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -138,13 +144,12 @@ static void on_timer(uv_timer_t *timer)
     struct socket_site *site = timer->data;
     uint64_t now_ns = clock_now_ns();
     struct error too_slow;
-    error_record(&too_slow, ERROR_DEADLINE, TOO_SLOW);
     bool is_needed = false;
     LIST_FOR_EACH (connection, struct connection, link, &site->connections) {
         if (connection->fd < 0 || !keeps_us_waiting(connection))
             continue;
         is_needed = true;
-        if (!keeps_pace(connection, now_ns, site->hall.door->settings->max_stall_ns))
+        if (!keeps_pace(connection, now_ns, &too_slow))
             connection_close(connection, &too_slow);
     }
     if (!is_needed)
@@ -159,7 +164,7 @@ static void watch_pace(struct connection *connection)
     if (!connection->is_full)
         pace_rest(&connection->reading);
     if (keeps_us_waiting(connection) && !uv_is_active((uv_handle_t *)&site->timer)) {
-        uint64_t period_ms = pace_period_ms(site->hall.door->settings->max_stall_ns);
+        uint64_t period_ms = pace_period_ms(site->hall.door->settings);
         uv_timer_start(&site->timer, on_timer, period_ms, period_ms);
     }
 }
@@ -250,6 +255,7 @@ void socket_site_add(struct socket_site *site, int fd, uint64_t client)
     struct peer *peer = &connection->peer;
     peer->hall = &site->hall;
     peer->client = client;
+    peer->name = peer_name_of(fd);
     peer->mappings.budget = site->mapped;
     outbox_init(&peer->outbox);
     list_init(&peer->calls);

@@ -2,16 +2,20 @@ check_PROGRAMS += %D%/check_daemon
 %C%_check_daemon_LDADD = $(test_libs) $(daemon_libs)
 %C%_check_daemon_SOURCES = tests/support/graph_text.c tests/support/graph_text.h \
 	%D%/test_host.c \
+	%D%/test_pace.c \
 	%D%/test_scheduler.c \
 	%D%/test_service.c \
 	%D%/test_sharing.c \
 	%D%/test_trial.c
 
 daemon_tests = \
+	%D%/test_access.py \
 	%D%/test_batching.py \
 	%D%/test_command.py \
 	%D%/test_gpu_module.py \
 	%D%/test_limits.py \
+	%D%/test_log.py \
+	%D%/test_metrics.py \
 	%D%/test_padding.py \
 	%D%/test_queues.py \
 	%D%/test_reports.py \
@@ -20,8 +24,10 @@ daemon_tests = \
 	%D%/test_shared_memory.py \
 	%D%/test_slow_clients.py \
 	%D%/test_socket.py \
-	%D%/test_streams.py
+	%D%/test_starvation.py \
+	%D%/test_streams.py \
+	%D%/test_tls.py
 
 TESTS += %D%/check_daemon $(daemon_tests)
-EXTRA_DIST += $(daemon_tests) tests/support/frames.py tests/support/serving.py \
-	tests/support/socket_serving.py tests/support/workloads.py
+EXTRA_DIST += $(daemon_tests) tests/support/frames.py tests/support/observing.py \
+	tests/support/serving.py tests/support/socket_serving.py tests/support/workloads.py

@@ -3,6 +3,7 @@
 import json
 import socket
 import struct
+import time
 
 import numpy as np
 from support.daemon import Client, Daemon, decode_reply, encode_request, wait_until
@@ -26,12 +27,27 @@ class Limits(ServingTest):
         for send in (lambda body: body, lambda body: iter([body[:1000], body[1000:]])):  # whole, then chunked
             reply = self.client.send("POST", INFER, send(padded_body(65536)))
             np.testing.assert_array_equal(decode_reply(*reply)[1]["y"], rows(1)["x"] * 2)
-            with self.refusal(413, "too_large", "model 'double'", "65537", "--max-body-size is 65536"):
+            with (
+                self.counted("max_body_size"),
+                self.refusal(413, "too_large", "model 'double'", "65537", "--max-body-size is 65536"),
+            ):
                 self.client.send("POST", INFER, send(padded_body(65537)))
 
     def test_a_client_that_sends_all_before_it_reads_gets_the_refusal(self):
         with self.refusal(413, "too_large", "--max-body-size"):
             self.connect().send("POST", INFER, bytes(30 << 20))
+
+    def test_header_size(self):
+        def status_for(size):
+            start = b"GET /v2 HTTP/1.1\r\nHost: x\r\nX-Filler: "
+            with self.raw_socket() as raw:
+                raw.sendall(start.ljust(size - 4, b"a") + b"\r\n\r\n")
+                return raw.recv(4096)
+
+        self.assertRegex(status_for(65536), b"^HTTP/1.1 200")
+        with self.counted("max_header_size", 2):
+            self.assertRegex(status_for(65537), b"(?s)^HTTP/1.1 431.*65537.*--max-header-size is 65536")
+            self.assertRegex(status_for(400_000), b"^HTTP/1.1 431")
 
     def test_json_depth(self):
         def nested_to(depth):
@@ -39,13 +55,13 @@ class Limits(ServingTest):
 
         self.assertIn("outputs", json.loads(self.client.send("POST", INFER, nested_to(128))[0]))
         for depth in (129, 30_000):
-            with self.refusal(400, "invalid", "--max-json-depth", "128"):
+            with self.counted("max_json_depth"), self.refusal(400, "invalid", "--max-json-depth", "128"):
                 self.client.send("POST", INFER, nested_to(depth))
 
     def test_tensor_size_holds_for_outputs_too(self):
         self.daemon.load("widen", one_node_model("Expand", np.array([1, 1024]), shape=["N", 1]))
         self.assertEqual(self.client.infer("widen", {"x": np.ones((1024, 1), np.float32)})["y"].sum(), 1 << 20)
-        with self.refusal(413, "too_large", "widen", "--max-tensor-size is 4194304"):
+        with self.counted("max_tensor_size"), self.refusal(413, "too_large", "widen", "--max-tensor-size is 4194304"):
             self.client.infer("widen", {"x": np.ones((1025, 1), np.float32)})
 
     def test_queue_length(self):
@@ -138,7 +154,7 @@ class Connections(ServingTest):
     def test_past_the_limit_only_health_is_served(self):
         for _ in range(2):
             self.connect().get("/v2")
-        with self.refusal(503, "unavailable", "--max-connections") as caught:
+        with self.counted("max_connections"), self.refusal(503, "unavailable", "--max-connections") as caught:
             self.connect().infer("double", rows(1))
         self.assertEqual(caught.exception.headers["Connection"], "close")
         self.assertEqual(self.connect().get("/v2/health/live"), {"live": True})
@@ -147,6 +163,15 @@ class Connections(ServingTest):
             self.raw_socket()
         with self.refusal(503, "unavailable", "--max-connections"):
             self.connect().get("/v2")
+
+    def test_clients_that_stall_past_the_limit_do_not_keep_probes_out(self):
+        for _ in range(2):
+            self.connect().get("/v2")
+        for _ in range(16):
+            self.raw_socket().sendall(b"GET")
+        time.sleep(0.4)  # longer than a probe is given to ask
+        for path in ("/v2/health/ready", "/metrics"):
+            self.connect().send("GET", path)
 
 
 class Times(ServingTest):

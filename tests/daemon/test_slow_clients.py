@@ -24,8 +24,8 @@ def trickle(raw, data):
 class SlowClients(SocketTest):
     arguments = ("--max-client-stall", "400ms")
 
-    def assert_timed_out(self, raw):
-        self.assertRegex(raw.recv(4096), b"(?s)^HTTP/1.1 408.*--max-client-stall")
+    def assert_timed_out(self, raw, setting=b"--max-client-stall"):
+        self.assertRegex(raw.recv(4096), b"(?s)^HTTP/1.1 408.*" + setting)
 
     def test_a_stall_in_mid_request(self):
         idle, idle_http = self.dial(), self.connect()
@@ -42,11 +42,14 @@ class SlowClients(SocketTest):
         self.assertEqual(idle_http.infer("double", rows(1))["y"][0, 0], 2)
 
     def test_a_trickle(self):
-        for start, rest in [(b"", b"GET /" + b"a" * 3000), (HEADERS, bytes(3000))]:
+        with self.counted("max_header_time"):
             raw = self.raw_socket()
-            raw.sendall(start)
-            trickle(raw, rest)
-            self.assert_timed_out(raw)
+            trickle(raw, b"GET /" + b"a" * 3000)
+            self.assert_timed_out(raw, b"--max-header-time")
+        raw = self.raw_socket()
+        raw.sendall(HEADERS)
+        trickle(raw, bytes(3000))
+        self.assert_timed_out(raw, b"--m(in-client-rate is 4096|ax-client-stall)")  # if we are kept from sending
         connection = self.dial()
         trickle(connection.socket, BIG_FRAME[:3000])
         self.assert_dismissed(connection, "deadline")

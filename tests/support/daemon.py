@@ -97,11 +97,16 @@ def model_path(model, version=None):
 class Client:
     """One keep-alive connection. Any status but 200 raises Refused."""
 
-    def __init__(self, port):
-        self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_S)
+    def __init__(self, port, key=None, tls=None):
+        """`tls` is an ssl.SSLContext."""
+        self.headers = {"Authorization": f"Bearer {key}"} if key else {}
+        if tls:
+            self.connection = http.client.HTTPSConnection("127.0.0.1", port, timeout=PATIENCE_S, context=tls)
+        else:
+            self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_S)
 
     def begin(self, method, path, body=None, headers=None):
-        self.connection.request(method, path, body, headers or {})
+        self.connection.request(method, path, body, {**self.headers, **(headers or {})})
 
     def finish(self):
         response = self.connection.getresponse()
@@ -154,9 +159,10 @@ class Daemon:
     """An inferd process on a port of its own. Stopping it fails unless it exits cleanly.
 
     It gets an empty private repository in explicit mode, unless `repository` is false.
+    `key` and `tls` are for its `client`.
     """
 
-    def __init__(self, *arguments, repository=True, environment=None):
+    def __init__(self, *arguments, repository=True, environment=None, key=None, tls=None):
         self.home = Path(tempfile.mkdtemp(prefix="inferd-"))
         self.repository = self.home / "models"
         self.repository.mkdir()
@@ -164,11 +170,11 @@ class Daemon:
         if repository:
             command += ["--model-repository", self.repository, "--model-control-mode", "explicit"]
         environment = {**os.environ, "XDG_RUNTIME_DIR": str(self.home), **(environment or {})}
-        with (self.home / "log").open("wb") as log:
+        with self._open_log() as log:
             self.process = subprocess.Popen([*command, *map(str, arguments)], stderr=log, env=environment)
         try:
             self.port = int(wait_until(self._announced_port, "the daemon to listen"))
-            self.client = Client(self.port)
+            self.client = Client(self.port, key, tls)
             wait_until(self._is_ready, "the daemon to be ready")
         except BaseException:
             self.process.kill()
@@ -176,9 +182,12 @@ class Daemon:
             shutil.rmtree(self.home)
             raise
 
+    def _open_log(self):
+        return (self.home / "log").open("wb")
+
     def _announced_port(self):
         assert self.process.poll() is None, f"inferd ended: {self.log()}"
-        found = re.search(r"listening on http://\S+:(\d+)\s", self.log())
+        found = re.search(r"listening on https?://\S+:(\d+)[\s\"]", self.log())
         return found and found[1]
 
     def _is_ready(self):

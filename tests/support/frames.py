@@ -15,12 +15,13 @@ HELLO, ERROR, INFER, CANCEL, ADD_REGION, DROP_REGION, LIST, METADATA, STATUS, LO
 STREAM, MORE = 1, 2
 NUMBERS = "protocol max_frame_bytes max_in_flight code model_version timeout_us priority feed first_row rows"
 NUMBERS = dict(zip([*NUMBERS.split(), "total_rows", "region", "ready"], itertools.count(1)))
-TEXTS = dict(zip(["software", "message", "model", "platform", "json"], itertools.count(256)))
+TEXTS = dict(zip(["software", "message", "model", "platform", "json", "key"], itertools.count(256)))
 NAMES = {tag: name for name, tag in {**NUMBERS, **TEXTS}.items()}
 INPUT, OUTPUT, ENTRY = 512, 513, 514
 DTYPES = [None, "bool", *(f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32, 64))]
 DTYPES += ["float16", "float32", "float64"]
 CODES = "ok invalid unsupported not_found too_large unavailable no_memory deadline cancelled io internal replaced"
+CODES += " unauthenticated forbidden"
 HEADER, TENSOR = struct.Struct("<QIHHQ"), struct.Struct("<BBHIQQ")
 
 

@@ -7,6 +7,7 @@ import unittest
 
 import numpy as np
 from support.daemon import PATIENCE_S, Client, Daemon, Refused, wait_until
+from support.observing import read_metrics
 from support.onnx_writer import Graph
 
 
@@ -54,10 +55,11 @@ class ServingTest(unittest.TestCase):
 
     threads = 1
     arguments = ()
+    key = tls = None
 
     @classmethod
     def setUpClass(cls):
-        cls.daemon = Daemon("--threads", cls.threads, "--event-loops", 3, *cls.arguments)
+        cls.daemon = Daemon("--threads", cls.threads, "--event-loops", 3, *cls.arguments, key=cls.key, tls=cls.tls)
         cls.client = cls.daemon.client
         try:
             cls.daemon.load("double", scaling_model(2))
@@ -86,7 +88,7 @@ class ServingTest(unittest.TestCase):
         return not any(state["waiting"] or state["running"] for state in states)
 
     def connect(self):
-        client = Client(self.daemon.port)
+        client = Client(self.daemon.port, self.key, self.tls)
         self.addCleanup(client.close)
         return client
 
@@ -117,6 +119,18 @@ class ServingTest(unittest.TestCase):
             client.begin_infer(model, inputs, **members)
         self.await_scheduling(model, waiting=waiting + len(requests))
         return clients
+
+    @contextlib.contextmanager
+    def counted(self, limit, count=1):
+        """Within this, the metrics must come to count that many refusals by the limit."""
+
+        def total():
+            return read_metrics(self.client).value("inferd_refusals_total", limit=limit)
+
+        wanted = total() + count
+        yield
+        wait_until(lambda: total() >= wanted, f"refusals by {limit}")
+        self.assertEqual(total(), wanted)
 
     @contextlib.contextmanager
     def refusal(self, status, code, *words):
