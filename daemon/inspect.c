@@ -53,12 +53,12 @@ bool inspect_model(const struct settings *settings, struct error *err)
     print_arena(&out, model);
     buffer_printf(&out, "kernels  %s\n",
                   kernel_family_name(kernel_family_resolve(options.kernels)));
-    trial_gpu_describe(&trial, model, &out);
     if (info->unmerged_reason)
         buffer_printf(&out, "batching no: %s\n", info->unmerged_reason);
     else
         buffer_printf(&out, "batching yes%s\n",
                       info->rebatched ? ", though the file fixes the batch at 1" : "");
+    trial_gpu_describe(&trial, model, &out);
     buffer_puts(&out, "\noptimised graph:\n");
     model_print_graph(model, &out);
     if (trial.gpu && !model_placement(model, trial.gpu).refusal) {
