@@ -271,11 +271,11 @@ void scheduler_record(const struct scheduler *scheduler, const struct batch *bat
             return;
         breed = BREED_ALL_CORES;
     }
+    struct ledger_page *page = ledger_open(&queue->ledger, breed, first->kind, first->row_size);
     /* Padding is no part of the size, so its waste counts against the batch. */
     double size = 0;
     LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets)
         size += (double)ticket->rows * ticket->row_size;
-    struct ledger_page *page = ledger_open(&queue->ledger, breed, first->kind, first->row_size);
     cost_record(&page->cost, batch->rows,
                 (double)elapsed_ns * (page->row_size * (double)batch->rows / size));
 }

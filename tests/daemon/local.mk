@@ -12,6 +12,7 @@ daemon_tests = \
 	%D%/test_access.py \
 	%D%/test_batching.py \
 	%D%/test_command.py \
+	%D%/test_devices.py \
 	%D%/test_gpu_module.py \
 	%D%/test_limits.py \
 	%D%/test_log.py \
