@@ -3,9 +3,26 @@
 #include <cblas.h>
 #include <limits.h>
 #include <stdint.h>
+#include <string.h>
 
 /* What OpenBLAS calls before a fork. Its builds without threads lack it. */
 int blas_thread_shutdown_(void) __attribute__((weak));
+
+static bool blas_would_crash;
+
+/* OpenBLAS picks its code by the CPU's model, and a virtual CPU may lack what its model has. QEMU's
+ * default one passes for an early Opteron, but has no 3DNow!. */
+__attribute__((constructor)) static void check_blas_instructions(void)
+{
+#ifdef __x86_64__
+    __builtin_cpu_init();
+    const char *core = openblas_get_corename();
+    blas_would_crash = strcasestr(core, "Opteron") ||
+                       (strcasestr("Haswell Zen", core) && !__builtin_cpu_supports("fma")) ||
+                       (strcasestr("Bulldozer Piledriver Steamroller Excavator", core) &&
+                        !__builtin_cpu_supports("fma4"));
+#endif
+}
 
 /* Our own pool gives the parallelism. OpenBLAS's threads would queue on one lock, and spin. */
 __attribute__((constructor)) static void use_one_blas_thread(void)
@@ -52,7 +69,7 @@ void multiply_blas(const struct matrix_product *product)
     int m = (int)product->m, n = (int)product->n, k = (int)product->k;
     int a_stride = (int)product->a_stride, b_stride = (int)product->b_stride;
     enum CBLAS_TRANSPOSE b_order = product->b_is_transposed ? CblasTrans : CblasNoTrans;
-    if (sizes > INT_MAX || !dtype_is_float(product->dtype))
+    if (sizes > INT_MAX || !dtype_is_float(product->dtype) || blas_would_crash)
         multiply_plain(product);
     else if (product->dtype == DTYPE_F32)
         cblas_sgemm(CblasRowMajor, CblasNoTrans, b_order, m, n, k, 1, product->a, a_stride,
