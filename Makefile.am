@@ -25,6 +25,8 @@ include cuda/local.mk
 include protocol/local.mk
 include daemon/local.mk
 include client/local.mk
+include systemd/local.mk
+include packaging/local.mk
 include examples/local.mk
 include bench/local.mk
 include scripts/local.mk

@@ -106,16 +106,22 @@ bin_PROGRAMS += inferd
 inferd_SOURCES = %D%/main.c
 inferd_LDADD = $(daemon_libs)
 
-# The manuals list the flags that --help does, so a cross build has to do without them.
-if !CROSS_COMPILING
+modeldir = $(localstatedir)/lib/inferd/models
+fill_in_paths = sed -e 's|@bindir[@]|$(bindir)|g' -e 's|@sysconfdir[@]|$(sysconfdir)|g' \
+	-e 's|@modeldir[@]|$(modeldir)|g' -e 's|@VERSION[@]|$(VERSION)|g'
+
+# The manuals and the config file take their flags from --help, which a cross build cannot run.
+if CROSS_COMPILING
+print_help = true
+else
+print_help = ./inferd --help
 nodist_man_MANS = %D%/inferd.1 %D%/inferd.conf.5
 endif
-write_manual = ./inferd --help | $(AWK) -v sysconfdir='$(sysconfdir)' -v version='$(VERSION)' \
-	-f $(srcdir)/%D%/manual.awk - $(srcdir)/$@.in >$@.new && mv $@.new $@
-%D%/inferd.1: %D%/inferd.1.in %D%/manual.awk inferd
-	$(AM_V_GEN)$(write_manual)
-%D%/inferd.conf.5: %D%/inferd.conf.5.in %D%/manual.awk inferd
-	$(AM_V_GEN)$(write_manual)
-CLEANFILES += %D%/inferd.1 %D%/inferd.conf.5
-EXTRA_DIST += %D%/inferd.1.in %D%/inferd.conf.5.in %D%/manual.awk
+described = %D%/inferd.1 %D%/inferd.conf.5 %D%/inferd.conf
+$(described): %: %.in %D%/describe_flags.awk inferd$(EXEEXT) Makefile
+	$(AM_V_GEN)help=$$($(print_help)) && printf '%s\n' "$$help" | \
+		$(AWK) -f $(srcdir)/%D%/describe_flags.awk - $(srcdir)/$@.in | $(fill_in_paths) >$@
+noinst_DATA = %D%/inferd.conf
+CLEANFILES += $(described)
+EXTRA_DIST += %D%/inferd.1.in %D%/inferd.conf.5.in %D%/inferd.conf.in %D%/describe_flags.awk
 EXTRA_DIST += docs/http-api.md docs/serving.md

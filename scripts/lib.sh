@@ -28,10 +28,15 @@ provides() {
     libc6-dev) gcc -E -include stdio.h - </dev/null ;;
     libuv1-dev) pkg-config --exists libuv ;;
     libmicrohttpd-dev) pkg-config --exists libmicrohttpd ;;
+    libgnutls28-dev) pkg-config --exists gnutls ;;
     libjansson-dev) pkg-config --exists jansson ;;
     libopenblas-dev) pkg-config --exists openblas ;;
     libprotobuf-c-dev) pkg-config --exists libprotobuf-c ;;
     libsystemd-dev) pkg-config --exists libsystemd ;;
+    build-essential) dpkg -s build-essential ;;
+    debhelper) command -v dh ;;
+    iproute2) command -v ip ;;
+    qemu-user) command -v qemu-x86_64 ;;
     libtool) command -v libtoolize ;;
     check) pkg-config --exists check ;;
     protobuf-c-compiler) command -v protoc-c || command -v protoc-gen-c ;;

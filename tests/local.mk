@@ -16,6 +16,7 @@ check-local:
 	@echo "The tests need Check, and Python 3 with numpy: install them and configure again." >&2
 	@false
 endif
+include %D%/deployment/local.mk
 include %D%/soak/local.mk
 
 TEST_EXTENSIONS = .py
@@ -25,6 +26,8 @@ AM_TESTS_ENVIRONMENT = INFERD='$(abs_builddir)/inferd' CC='$(CC)' MAKE='$(MAKE)'
 	INFERD_EMULATED_MODULE='$(emulated_module)'; export INFERD_EMULATED_MODULE INFERD CC MAKE SANITIZER_CFLAGS;
 EXTRA_DIST += %D%/support/run_unittest.py
 EXTRA_DIST += %D%/support/daemon.py
+EXTRA_DIST += %D%/support/machine.py
+EXTRA_DIST += %D%/support/manager.py
 EXTRA_DIST += %D%/support/node_case.py
 EXTRA_DIST += %D%/support/onnx_writer.py
 EXTRA_DIST += %D%/support/spatial.py

@@ -14,14 +14,18 @@ daemon_tests = \
 	%D%/test_command.py \
 	%D%/test_devices.py \
 	%D%/test_gpu_module.py \
+	%D%/test_installed_files.py \
+	%D%/test_life_cycle.py \
 	%D%/test_limits.py \
 	%D%/test_log.py \
+	%D%/test_machine.py \
 	%D%/test_metrics.py \
 	%D%/test_padding.py \
 	%D%/test_queues.py \
 	%D%/test_reports.py \
 	%D%/test_repository.py \
 	%D%/test_requests.py \
+	%D%/test_service_manager.py \
 	%D%/test_shared_memory.py \
 	%D%/test_slow_clients.py \
 	%D%/test_socket.py \

@@ -22,6 +22,7 @@ from pathlib import Path
 
 import numpy as np
 from support.daemon import PATIENCE_S, Client, Refused, wait_until
+from support.machine import cpu_seconds as cpu_seconds
 from support.serving import PATIENT, count_descriptors, rows, scaling_model
 
 SCENARIOS = {}
@@ -62,6 +63,11 @@ class Soak:
     def at_least(self, what, measured, bound, unit=""):
         self._judge(measured >= bound, what, measured, "at least", bound, unit)
 
+    def expect(self, what, found, wanted=True):
+        """A fact that is no figure."""
+        self.verdicts.append(found == wanted)
+        print(f"  ok     {what}" if found == wanted else f"  MISSED {what}: {found!r}, not {wanted!r}", flush=True)
+
     def note(self, what, measured, unit=""):
         """A figure that has no bound."""
         print(f"         {what}: {_format(measured, unit)}", flush=True)
@@ -78,11 +84,6 @@ def _format(number, unit):
 
 def resident_bytes(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
-
-
-def cpu_seconds(pid):
-    """The time of all the threads of a process, to the nanosecond."""
-    return time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid(3) gives
 
 
 def _count_shared_mappings(daemon):

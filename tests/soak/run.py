@@ -1,4 +1,4 @@
-"""Run the long tests of the inferd that $INFERD names, and print each measured figure beside its bound."""
+"""Run scenarios against the inferd that $INFERD names, and print each measured figure beside its bound."""
 
 import argparse
 import contextlib
@@ -48,7 +48,8 @@ def run(frame, function, scale):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--files", default="soak/soak_*.py", help="the scenarios' files under tests/ [%(default)s]")
     parser.add_argument(
         "words", nargs="*", metavar="WORD", help="run only scenarios with it in their or their file's name"
     )
@@ -62,9 +63,9 @@ def main():
     sys.stdout.reconfigure(line_buffering=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     frame = importlib.import_module("soak.frame")
-    for path in sorted(HERE.glob("soak_*.py")):
-        importlib.import_module(f"soak.{path.stem}")
-    places = {name: f"{function.__module__.removeprefix('soak.')}.{name}" for name, function in frame.SCENARIOS.items()}
+    for path in sorted(HERE.parent.glob(arguments.files)):
+        importlib.import_module(f"{path.parent.name}.{path.stem}")
+    places = {name: f"{function.__module__.split('.')[-1]}.{name}" for name, function in frame.SCENARIOS.items()}
     for word in arguments.words:
         if not any(word in place for place in places.values()):
             parser.error(f"no scenario has '{word}' in its name; --list names them")

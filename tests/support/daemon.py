@@ -159,14 +159,14 @@ class Daemon:
     """An inferd process on a port of its own. Stopping it fails unless it exits cleanly.
 
     It gets an empty private repository in explicit mode, unless `repository` is false.
-    `key` and `tls` are for its `client`.
+    `key` and `tls` are for its `client`. A `launcher` is a command that becomes the one after it, as taskset does.
     """
 
-    def __init__(self, *arguments, repository=True, environment=None, key=None, tls=None):
+    def __init__(self, *arguments, repository=True, environment=None, key=None, tls=None, launcher=()):
         self.home = Path(tempfile.mkdtemp(prefix="inferd-"))
         self.repository = self.home / "models"
         self.repository.mkdir()
-        command = [os.environ["INFERD"], "--http-port", "0"]
+        command = [*launcher, os.environ["INFERD"], "--http-port", "0"]
         if repository:
             command += ["--model-repository", self.repository, "--model-control-mode", "explicit"]
         environment = {**os.environ, "XDG_RUNTIME_DIR": str(self.home), **(environment or {})}
@@ -210,6 +210,12 @@ class Daemon:
     def load(self, name, model, version=1):
         self.add(name, model, version)
         self.client.load(name)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.client.close()
+        shutil.rmtree(self.home)
 
     def stop(self):
         self.client.close()
