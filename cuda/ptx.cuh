@@ -91,7 +91,7 @@ DEVICE_FN uint32_t ptx_round_tf32(uint32_t bits)
 
 DEVICE_FN void ptx_cp_async16(void *to, const void *from, int source_bytes)
 {
-    PTX_SINCE_SM80("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+    PTX_SINCE_SM80("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
                    :
                    : "r"(shared_address(to)), "l"(__cvta_generic_to_global(from)), "r"(source_bytes)
                    : "memory");

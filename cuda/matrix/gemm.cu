@@ -73,13 +73,14 @@ template <class Tile, bool PADS_WITH_ZEROS> class tile_loader
 
     uint32_t tops[PIXEL_PASSES], lefts[PIXEL_PASSES], x_offsets[PIXEL_PASSES];
     uint32_t weight_offsets[FILTER_PASSES];
-    uint32_t chunk, shared_offset;
+    uint32_t chunk, end_chunk, shared_offset;
 
   public:
     DEVICE_FN tile_loader(const gemm_problem &p, const tile_place &place, uint32_t first_step)
     {
         uint32_t row = threadIdx.x / Tile::ROW_CHUNKS, column = threadIdx.x % Tile::ROW_CHUNKS;
         chunk = first_step * Tile::ROW_CHUNKS + column;
+        end_chunk = min((first_step + p.steps_per_split) * Tile::ROW_CHUNKS, p.depth);
         shared_offset = swizzled<Tile::ROW_CHUNKS>(row, column);
 #pragma unroll
         for (int i = 0; i < PIXEL_PASSES; i++) {
@@ -104,12 +105,12 @@ template <class Tile, bool PADS_WITH_ZEROS> class tile_loader
         uint32_t across = peel(tap, p.filter_width) * p.geometry.across.dilation;
         uint32_t down = tap * p.geometry.down.dilation;
         uint32_t tap_offset = p.geometry.input_pixel(0, down, across) * p.pixel_chunks + within_tap;
-        bool is_in_filter = chunk < p.depth;
+        bool is_in_filter = chunk < end_chunk;
 
         unsigned char *to = stage + shared_offset;
 #pragma unroll
         for (int i = 0; i < PIXEL_PASSES; i++, to += PASS_BYTES) {
-            bool valid = is_in_filter && p.geometry.holds(tops[i] + down, lefts[i] + across);
+            bool valid = is_in_filter & p.geometry.holds(tops[i] + down, lefts[i] + across);
             if (PADS_WITH_ZEROS || valid)
                 copy_start(to, x + (valid ? x_offsets[i] + tap_offset : 0), valid);
             else
@@ -279,7 +280,8 @@ __global__ void __launch_bounds__(THREADS)
 
     tile_loader<Tile, IS_FLOAT> loader(p, place, first_step);
     auto fetch = [&](uint32_t step) {
-        if (step < steps)
+        /* Steps past the end copy zeros. A branch would keep the copies from mixing with mma. */
+        if (DEVICE_ARCH >= 800 || step < steps)
             loader.start_step(p, x, weights, shared + step % STAGES * Tile::STAGE_BYTES);
         copy_commit();
     };
@@ -319,7 +321,8 @@ __global__ void __launch_bounds__(THREADS)
     if constexpr (!IS_FLOAT)
         product.remove_zero_points(numbers, place.y_filter + place.filter + column,
                                    place.y_filter + p.filters - 1, steps * Tile::ROW_BYTES);
-    __syncthreads(); /* the last step has loaded a slice too many */
+    copy_wait<0>();
+    __syncthreads(); /* the last steps have copied and loaded past the end */
     sum_tile<Tile, Sum> tile = {(Sum *)shared};
     tile.write(product.sums, warp_pixel + lane / 4, column);
     __syncthreads();

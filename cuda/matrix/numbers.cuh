@@ -180,7 +180,7 @@ struct window_geometry {
 
     DEVICE_FN bool holds(uint32_t row, uint32_t column) const
     {
-        return row < (uint32_t)down.in && column < (uint32_t)across.in;
+        return (row < (uint32_t)down.in) & (column < (uint32_t)across.in);
     }
 
     DEVICE_FN uint32_t input_pixel(uint32_t image, uint32_t row, uint32_t column) const
