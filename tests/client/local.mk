@@ -7,10 +7,10 @@ check_PROGRAMS += %D%/check_client
 	%D%/test_library.c \
 	%D%/test_restart.c
 
-check_DATA = %D%/double.onnx %D%/endless.onnx
+check_DATA += %D%/double.onnx %D%/endless.onnx
 %D%/double.onnx %D%/endless.onnx: %D%/write_model.py tests/support/serving.py
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && PYTHONPATH='$(srcdir)/tests' $(PYTHON) -B $(srcdir)/%D%/write_model.py $@
-CLEANFILES += $(check_DATA)
+CLEANFILES += %D%/double.onnx %D%/endless.onnx
 
 client_tests = %D%/test_inferctl.py %D%/test_installed.py %D%/test_npy.py
 TESTS += %D%/check_client $(client_tests)
