@@ -35,4 +35,4 @@ daemon_tests = \
 
 TESTS += %D%/check_daemon $(daemon_tests)
 EXTRA_DIST += $(daemon_tests) tests/support/frames.py tests/support/observing.py \
-	tests/support/serving.py tests/support/socket_serving.py tests/support/workloads.py
+	tests/support/serving.py tests/support/socket_serving.py tests/support/workloads.py tests/support/gpu_serving.py

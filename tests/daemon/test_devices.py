@@ -2,59 +2,20 @@
 
 import contextlib
 import os
-import shutil
 import subprocess
 import tempfile
 import unittest
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 from support.daemon import PATIENCE_S, Client, Daemon, Refused
+from support.gpu_serving import MODULE, WEIGHTS, GpuDaemon, check_answer, dense_model
+from support.observing import read_metrics
 from support.onnx_writer import Graph
 from support.serving import rows, scaling_model
 from support.workloads import load_with
 
-MODULE = os.environ.get("INFERD_EMULATED_MODULE")
-RANDOM = np.random.default_rng(3)
-WEIGHTS = RANDOM.standard_normal((64, 64)).astype(np.float32) / 8
 needs_emulator = unittest.skipUnless(MODULE, "there is no emulated CUDA module")
-
-
-def dense_model(weights=WEIGHTS):
-    graph = Graph()
-    graph.output(graph.node("MatMul", graph.input("x", np.float32, ["N", 64]), weights, outputs="y"))
-    return graph.to_bytes()
-
-
-def check_answer(client, model="dense", count=1, tolerance=1e-4):
-    x = np.random.default_rng().standard_normal((count, 64)).astype(np.float32)
-    np.testing.assert_allclose(client.infer(model, {"x": x})["y"], x.astype(np.float64) @ WEIGHTS, 0, tolerance)
-
-
-class GpuDaemon(Daemon):
-    def __init__(self, device, *arguments, **emulated):
-        self.faults = Path(tempfile.mkdtemp(prefix="inferd-"))
-        environment = {f"EMULATED_{name.upper()}": str(value) for name, value in emulated.items()}
-        environment["EMULATED_FAULT_FILE"] = str(self.faults / "fault")
-        arguments = ("--threads", 1, "--device", device, "--cuda-module", MODULE, *arguments)
-        super().__init__(*arguments, environment=environment)
-
-    def inject(self, fault):
-        (self.faults / "draft").write_text(fault)
-        (self.faults / "draft").rename(self.faults / "fault")
-
-    def runs(self, model="dense"):
-        """On a GPU, and in all."""
-        stats = self.client.stats(model)
-        return stats["device_execution_count"], stats["execution_count"]
-
-    def devices(self, model="dense"):
-        return self.client.stats(model)["scheduling"]["devices"]
-
-    def stop(self):
-        shutil.rmtree(self.faults)
-        super().stop()
 
 
 class DeviceTest(unittest.TestCase):
@@ -82,6 +43,10 @@ class Placement(DeviceTest):
             self.assertEqual(daemon.client.infer("dense", {"x": np.zeros((0, 64), np.float32)})["y"].shape, (0, 64))
             self.assertEqual((daemon.devices(), daemon.runs()[1]), (["cuda:0"], 6))
             self.assertGreaterEqual(daemon.runs()[0], 5)
+            metrics = read_metrics(daemon.client)
+            self.assertEqual(metrics.value("inferd_cpu_fallback"), 0)
+            self.assertGreaterEqual(metrics.value("inferd_model_gpu_bytes", model="dense"), WEIGHTS.nbytes)
+            self.assertEqual(metrics.value("inferd_model_gpu_bytes", model="kept"), 0)
             self.assertEqual((daemon.devices("kept"), daemon.runs("kept")), (["cpu"], (0, 5)))
 
     def test_only_auto_shares_and_only_at_full_precision(self):
@@ -137,7 +102,7 @@ class Placement(DeviceTest):
         graph = Graph()  # at load, nobody can tell a shape that is valid
         x = graph.node("Reshape", graph.input("x", np.float32, ["N", "W"]), graph.input("shape", np.int64, [2]))
         graph.output(graph.node("MatMul", x, WEIGHTS, outputs="y"))
-        inputs = {"x": RANDOM.standard_normal((2, 32)).astype(np.float32), "shape": np.array([1, 64])}
+        inputs = {"x": WEIGHTS[:2, :32].copy(), "shape": np.array([1, 64])}
         with GpuDaemon("cuda") as daemon:
             daemon.load("dense", graph.to_bytes())
             self.assertEqual(daemon.devices(), ["cuda:0"])
@@ -163,7 +128,10 @@ class Absence(DeviceTest):
             daemon.load("dense", dense_model())
             check_answer(daemon.client)
             self.assertRegex(daemon.log(), f"using no GPU: .*{cause}")
-            self.assertEqual(daemon.client.stats("dense")["scheduling"]["devices"], ["cpu"])
+            status = daemon.client.get("/v2/models/stats")
+            self.assertIn(cause, status["cpu_fallback"])
+            self.assertEqual([device["id"] for device in status["devices"]], ["cpu"])
+            self.assertEqual(read_metrics(daemon.client).value("inferd_cpu_fallback", reason=status["cpu_fallback"]), 1)
             with self.refusal("bound", "its device is cuda", cause):
                 load_with(daemon, "bound", dense_model(), device="cuda")
 
@@ -194,11 +162,7 @@ class Faults(DeviceTest):
             self.assertEqual(daemon.process.wait(PATIENCE_S), 1, daemon.log())
             self.assertRegex(daemon.log(), "only a restart can help: .*cuda:0")
         finally:
-            daemon.client.close()
-            daemon.process.kill()
-            daemon.process.wait()
-            shutil.rmtree(daemon.home)
-            shutil.rmtree(daemon.faults)
+            daemon.discard()
 
     def test_a_poisoned_gpu_gives_no_result_and_ends_the_daemon(self):
         with self.doomed() as daemon:
@@ -265,6 +229,9 @@ class Faults(DeviceTest):
             daemon.load("dense", dense_model())
             with self.refusal("dense", "--max-gpu-memory is 6291456", status=413):
                 check_answer(daemon.client, count=32768)
+            self.assertGreaterEqual(
+                read_metrics(daemon.client).value("inferd_refusals_total", limit="max_gpu_memory"), 1
+            )
             check_answer(daemon.client)
         with GpuDaemon("auto", "--max-gpu-memory", "6M") as daemon:
             daemon.load("large", large)

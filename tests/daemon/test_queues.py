@@ -26,14 +26,21 @@ class OwnSettings(SocketTest):
         self.load_merging("short", max_queue_length=2)
         with self.workers_held():
             clients = self.queue_up("short", [rows(0), rows(1)])
-            with self.refusal(503, "unavailable", "short", "the model's max_queue_length is 2"):
+            with (
+                self.counted("max_queue_length"),
+                self.refusal(503, "unavailable", "short", "the model's max_queue_length is 2"),
+            ):
                 self.client.infer("short", rows(2))
             clients += self.queue_up("double", [rows(2), rows(3), rows(4)])
         self.assert_doubled(clients, [rows(i) for i in range(5)])
 
     def test_queue_wait(self):
         self.load_merging("hasty", max_queue_wait="10ms")
-        with self.workers_held(), self.refusal(504, "deadline", "hasty", "the model's max_queue_wait of 10000"):
+        with (
+            self.workers_held(),
+            self.counted("max_queue_wait"),
+            self.refusal(504, "deadline", "hasty", "the model's max_queue_wait of 10000"),
+        ):
             self.client.infer("hasty", rows(1))
         self.assertEqual(self.client.stats("hasty")["execution_count"], 0)
 
