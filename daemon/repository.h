@@ -1,5 +1,5 @@
 /* daemon/repository.h: the models that are served. Loads and unloads happen one at a time, in order
- * of arrival, on a thread of their own. Any thread may call. */
+ * of arrival, on a thread of their own. Any thread may call. The code is in daemon/repository/. */
 #pragma once
 #include "daemon/service.h"
 
@@ -15,8 +15,11 @@ void repository_free(struct repository *repository);
  * and learns whether the daemon can go on; if not, repository_check_ready says why. */
 void repository_start(struct repository *repository, void (*started)(void *context, bool can_serve),
                       void *context);
-/* From now on, every call that can fail does so with ERROR_UNAVAILABLE. */
+/* From now on, every call that can fail does so with ERROR_UNAVAILABLE, but for the waits of
+ * requests that were accepted before. */
 void repository_close(struct repository *repository);
+/* Closes it, and fails those too. */
+void repository_abort(struct repository *repository);
 /* True from the end of the first loads until it is closed. */
 bool repository_check_ready(struct repository *repository, struct error *err);
 

@@ -153,7 +153,7 @@ static _Noreturn void exit_for_fault(struct daemon *daemon)
     log_error("exiting, as only a restart can help: %s", daemon->fault.message);
     manager_tell_failure(&daemon->manager, &daemon->fault);
     activation_close(daemon->door.activation);
-    repository_close(daemon->door.repository);
+    repository_abort(daemon->door.repository);
     for (uint64_t end_ns = clock_now_ns() + FLUSH_NS; is_busy(daemon) && clock_now_ns() < end_ns;)
         usleep(2000);
     exit_now(EXIT_FAILURE);
@@ -223,6 +223,7 @@ static void daemon_stop(struct daemon *daemon, uint64_t delay_ns, int status)
     if (status == EXIT_SUCCESS)
         log_line("stopping");
     wait_while(daemon, is_busy, drain_end_ns, 1);
+    repository_abort(door->repository);
     service_abort(door->service);
     wait_while(daemon, is_busy, MIN(clock_now_ns() + FLUSH_NS, end_ns - reserve_ns / 2), 2);
 

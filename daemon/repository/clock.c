@@ -20,7 +20,7 @@ void clock_end_waits(struct repository *repository, struct entry *entry)
     LIST_FOR_EACH (wait, struct load_wait, link, &repository->waits) {
         if (entry && wait->entry != entry)
             continue;
-        if (repository_check_open(repository, &wait->error))
+        if (repository_check_running(repository, &wait->error))
             wait->version = entry_get(entry, wait->name, wait->number, &wait->error);
         end_wait(wait);
     }
@@ -80,7 +80,7 @@ static bool begin_wait(struct repository *repository, struct load_wait *wait)
     struct entry *entry = entry_find(repository, wait->name);
     if (wait->is_cancelled)
         return error_set(err, ERROR_CANCELLED, "the request was cancelled");
-    if (!repository_check_open(repository, err))
+    if (!repository_check_running(repository, err))
         return false;
     if (!entry || !entry->is_asleep) {
         wait->version = entry_get(entry, wait->name, wait->number, err);
@@ -158,12 +158,14 @@ static void wake(struct repository *repository, struct entry *entry)
 static void run_chores(struct task *task)
 {
     struct repository *repository = CONTAINER_OF(task, struct repository, chores);
-    if (atomic_load(&repository->is_closed))
-        return;
     struct entry *awaited = find_awaited(repository);
     if (awaited)
         wake(repository, awaited);
-    uint64_t poll_ns = survey_poll(repository), tidy_ns = room_tidy(repository);
+    uint64_t poll_ns = NO_DEADLINE, tidy_ns = NO_DEADLINE;
+    if (!atomic_load(&repository->is_closed)) {
+        poll_ns = survey_poll(repository);
+        tidy_ns = room_tidy(repository);
+    }
 
     pthread_mutex_lock(&repository->lock);
     repository->has_chores_posted = false;
@@ -182,7 +184,7 @@ void *clock_run(void *context)
 {
     struct repository *repository = context;
     pthread_mutex_lock(&repository->lock);
-    while (!atomic_load(&repository->is_closed)) {
+    while (!atomic_load(&repository->is_aborted)) {
         uint64_t now_ns = clock_now_ns(), alarm_ns = expire_waits(repository, now_ns);
         if (!repository->has_chores_posted && now_ns >= repository->chores_ns) {
             repository->has_chores_posted = true;

@@ -13,6 +13,11 @@ bool repository_check_open(const struct repository *repository, struct error *er
            error_set(err, ERROR_UNAVAILABLE, "the server is shutting down");
 }
 
+bool repository_check_running(const struct repository *repository, struct error *err)
+{
+    return !atomic_load(&repository->is_aborted) || repository_check_open(repository, err);
+}
+
 /* Of the first entry whose name is not before that one. */
 static size_t place_of(const struct repository *repository, const char *name)
 {

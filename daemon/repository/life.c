@@ -162,8 +162,14 @@ struct repository *repository_new(const struct settings *settings, struct servic
 
 void repository_close(struct repository *repository)
 {
-    pthread_mutex_lock(&repository->lock);
     atomic_store(&repository->is_closed, true);
+}
+
+void repository_abort(struct repository *repository)
+{
+    repository_close(repository);
+    pthread_mutex_lock(&repository->lock);
+    atomic_store(&repository->is_aborted, true);
     clock_end_waits(repository, NULL);
     pthread_cond_signal(&repository->clock_set);
     pthread_mutex_unlock(&repository->lock);
@@ -173,7 +179,7 @@ void repository_free(struct repository *repository)
 {
     if (!repository)
         return;
-    repository_close(repository);
+    repository_abort(repository);
     if (repository->has_clock)
         pthread_join(repository->clock, NULL);
     task_threads_free(repository->loader);

@@ -15,11 +15,12 @@ struct load {
     struct model_source source;
     struct footprint settings_file, sources;
 
-    struct list built;  /* residents that are yet to serve */
-    struct buffer kept; /* the numbers, as int64_t, of the entry's residents that stay */
-    size_t n_serving;   /* of both kinds */
-    struct error fault; /* the first */
-    bool is_postponed;  /* a file is being written */
+    struct list built;    /* residents that are yet to serve */
+    struct buffer kept;   /* the numbers, as int64_t, of the entry's residents that stay */
+    size_t n_serving;     /* of both kinds */
+    struct error fault;   /* the first */
+    bool is_postponed;    /* a file is being written */
+    bool evicted_in_vain; /* so trying again by ourselves would only upset other models */
     bool has_bad_settings;
 
     struct resident *resident; /* the one being built */
@@ -108,7 +109,9 @@ static enum outcome try_build(struct load *load, const struct model_file *file,
     }
     resident->generation = repository->generation;
     enum outcome outcome = OUTCOME_FAILED;
-    if (repository_check_open(repository, err) && prepare(load, file, err)) {
+    bool is_wanted = load->cause == LOAD_BY_REQUEST ? repository_check_running(repository, err)
+                                                    : repository_check_open(repository, err);
+    if (is_wanted && prepare(load, file, err)) {
         resident->version->settles_for_cpu = settles_for_cpu;
         if (service_adopt(repository->service, resident->version, err))
             outcome = OUTCOME_READY;
@@ -133,11 +136,13 @@ static bool build(struct load *load, const struct model_file *file, struct error
 
     uint64_t start_ns = clock_now_ns();
     enum outcome outcome = try_build(load, file, false, err);
+    uint64_t evictions = repository->counts.evictions;
     while (outcome == OUTCOME_NO_GPU_ROOM && room_make_on_gpu(repository, entry))
         outcome = try_build(load, file, false, err);
     /* A swap must not move a model to the CPU only because its predecessor is in the way. */
     if (outcome == OUTCOME_NO_GPU_ROOM && !room_is_on_gpu(repository, entry))
         outcome = try_build(load, file, true, err);
+    load->evicted_in_vain |= outcome != OUTCOME_READY && repository->counts.evictions > evictions;
     if (outcome != OUTCOME_READY)
         return false;
     log_model(LEVEL_INFO, entry->name,
@@ -368,7 +373,8 @@ bool load_entry(struct repository *repository, struct entry *entry, enum load_ca
     footprint_clear(&entry->sources);
     footprint_add_all(&entry->sources, &load.sources);
     entry->tried_mark = load.is_postponed ? 0 : mark + entry->sources.mark;
-    entry->may_recover = code == ERROR_UNAVAILABLE || code == ERROR_NO_MEMORY || code == ERROR_IO;
+    entry->may_recover = !load.evicted_in_vain &&
+                         (code == ERROR_UNAVAILABLE || code == ERROR_NO_MEMORY || code == ERROR_IO);
     entry->has_bad_settings = load.has_bad_settings;
     *err = load.fault;
     return code == ERROR_NONE;

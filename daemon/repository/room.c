@@ -10,8 +10,9 @@
 /* How long a load waits for the last requests of the versions that must make way. */
 static const uint64_t DRAIN_NS = 10 * NS_PER_S;
 static const uint64_t SWEEP_NS = 100 * NS_PER_MS, RECHECK_NS = NS_PER_S;
-/* Giving back holds up other threads' allocations, so a burst of swaps shares one. */
+/* Giving back holds up other threads' allocations, so small models share one. */
 static const uint64_t GIVE_BACK_DELAY_NS = 500 * NS_PER_MS;
+enum { GIVE_BACK_AT_ONCE_BYTES = 4 << 20 };
 
 static size_t bytes_of(const struct list *residents)
 {
@@ -26,7 +27,10 @@ static void count_bytes(struct repository *repository, size_t added, size_t remo
     pthread_mutex_lock(&repository->lock);
     repository->counts.used_bytes += added - removed;
     pthread_mutex_unlock(&repository->lock);
-    if (repository->give_back_ns == NO_DEADLINE) /* a load leaves freed memory behind too */
+    /* A load leaves freed memory behind too. */
+    if (added + removed >= GIVE_BACK_AT_ONCE_BYTES)
+        repository->give_back_ns = 0;
+    else if (repository->give_back_ns == NO_DEADLINE)
         repository->give_back_ns = clock_now_ns() + GIVE_BACK_DELAY_NS;
 }
 
@@ -44,6 +48,10 @@ void room_sweep(struct repository *repository, bool is_final)
         footprint_clear(&resident->model_files);
         mem_free(resident);
     }
+    if (!is_final && clock_now_ns() >= repository->give_back_ns) {
+        mem_give_back();
+        repository->give_back_ns = NO_DEADLINE;
+    }
 }
 
 void room_retire(struct repository *repository, struct list *residents)
@@ -57,7 +65,7 @@ void room_retire(struct repository *repository, struct list *residents)
 static bool await_retired(struct repository *repository, uint64_t end_ns)
 {
     if (list_is_empty(&repository->retired) || clock_now_ns() >= end_ns ||
-        atomic_load(&repository->is_closed))
+        atomic_load(&repository->is_aborted))
         return false;
     usleep(1000);
     room_sweep(repository, false);
@@ -226,9 +234,5 @@ uint64_t room_tidy(struct repository *repository)
     room_sweep(repository, false);
     if (!list_is_empty(&repository->retired))
         due_ns = MIN(due_ns, now_ns + SWEEP_NS);
-    if (now_ns >= repository->give_back_ns) {
-        mem_give_back();
-        repository->give_back_ns = NO_DEADLINE;
-    }
     return MIN(due_ns, repository->give_back_ns);
 }

@@ -46,7 +46,7 @@ struct repository {
     struct task_threads *loader;
     pthread_t clock;
     bool has_clock;
-    atomic_bool is_started, has_failed_start, is_closed;
+    atomic_bool is_started, has_failed_start, is_closed, is_aborted;
     struct error start_fault;
     struct task start, chores;
     void (*started)(void *context, bool can_serve);
@@ -80,6 +80,8 @@ struct repository {
 /* entry.c */
 
 bool repository_check_open(const struct repository *repository, struct error *err);
+/* For the loads that accepted requests wait for, which go on after the close. */
+bool repository_check_running(const struct repository *repository, struct error *err);
 struct entry *entry_find(const struct repository *repository, const char *name);
 /* Finds or adds. */
 struct entry *entry_add(struct repository *repository, const char *name, struct error *err);
@@ -120,9 +122,10 @@ bool room_make_on_gpu(struct repository *repository, const struct entry *entry);
 bool room_is_on_gpu(struct repository *repository, const struct entry *entry);
 /* Takes residents that no entry lists any more. */
 void room_retire(struct repository *repository, struct list *residents);
-/* Frees the retired versions that are unused, or with `is_final` lets go of them all. */
+/* Frees the retired versions that are unused, or with `is_final` lets go of them all. Gives freed
+ * memory back to the system if that is due. */
 void room_sweep(struct repository *repository, bool is_final);
-/* Evicts what is idle or over the budget, and gives memory back. Returns when it is due again. */
+/* Evicts what is idle or over the budget, and sweeps. Returns when it is due again. */
 uint64_t room_tidy(struct repository *repository);
 
 /* survey.c */
