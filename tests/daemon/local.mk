@@ -12,7 +12,9 @@ daemon_tests = \
 	%D%/test_access.py \
 	%D%/test_batching.py \
 	%D%/test_command.py \
+	%D%/test_configuration.py \
 	%D%/test_devices.py \
+	%D%/test_eviction.py \
 	%D%/test_gpu_module.py \
 	%D%/test_installed_files.py \
 	%D%/test_life_cycle.py \
@@ -21,6 +23,7 @@ daemon_tests = \
 	%D%/test_machine.py \
 	%D%/test_metrics.py \
 	%D%/test_padding.py \
+	%D%/test_polling.py \
 	%D%/test_queues.py \
 	%D%/test_reports.py \
 	%D%/test_repository.py \
@@ -36,3 +39,4 @@ daemon_tests = \
 TESTS += %D%/check_daemon $(daemon_tests)
 EXTRA_DIST += $(daemon_tests) tests/support/frames.py tests/support/observing.py \
 	tests/support/serving.py tests/support/socket_serving.py tests/support/workloads.py tests/support/gpu_serving.py
+EXTRA_DIST += tests/support/repository.py

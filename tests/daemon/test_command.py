@@ -1,19 +1,13 @@
 """The command line, start-up and shutdown."""
 
-import os
 import signal
-import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
 from support.daemon import PATIENCE_S, Client, Daemon, Refused, encode_request, wait_until
+from support.repository import run_inferd
 from support.serving import ENDLESS_INPUT, endless_model, rows, scaling_model
-
-
-def run(*arguments):
-    command = [os.environ["INFERD"], "--http-port=0", "--socket=none", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
 
 
 class Command(unittest.TestCase):
@@ -30,7 +24,7 @@ class Command(unittest.TestCase):
 
     def assert_fails(self, status, arguments, *words):
         with self.subTest(arguments):
-            result = run(*arguments)
+            result = run_inferd(*arguments)
             self.assertEqual(result.returncode, status, result.stderr)
             for word in words:
                 self.assertIn(word, result.stderr)
@@ -40,13 +34,13 @@ class Command(unittest.TestCase):
         return {name: daemon.client.infer(name, rows(1))["y"][0, 0] for name in names}
 
     def test_help_version_and_usage(self):
-        self.assertRegex(run("--version").stdout, r"^inferd \d+\.\d+\.\d+\n$")
-        self.assertIn("--max-queue-length", run("--help").stdout)
+        self.assertRegex(run_inferd("--version").stdout, r"^inferd \d+\.\d+\.\d+\n$")
+        self.assertIn("--max-queue-length", run_inferd("--help").stdout)
         self.assert_fails(2, [], "Usage: inferd")
 
     def test_the_docs_name_every_flag(self):
         root = Path(__file__).resolve().parents[2]
-        flags = [line.split()[0] for line in run("--help").stdout.splitlines() if line.startswith("  --")]
+        flags = [line.split()[0] for line in run_inferd("--help").stdout.splitlines() if line.startswith("  --")]
         self.assertGreater(len(flags), 20)
         text = "".join(page.read_text() for page in (root / "docs").glob("*.md"))
         self.assertEqual([flag for flag in flags if flag not in text], [])
@@ -102,8 +96,8 @@ class Command(unittest.TestCase):
 
     def test_inspect_and_profile_take_their_flags(self):
         model = self.write("m.onnx", scaling_model(3))
-        self.assertIn("x FP32 [-1,4]", run("--inspect", model).stdout)
-        self.assertIn("7,4", run("--profile", model, "--shape", "x=7,4", "--threads", 1).stdout)
+        self.assertIn("x FP32 [-1,4]", run_inferd("--inspect", model).stdout)
+        self.assertIn("7,4", run_inferd("--profile", model, "--shape", "x=7,4", "--threads", 1).stdout)
 
     def test_a_signal_lets_accepted_work_finish_and_refuses_the_rest(self):
         for number in (signal.SIGTERM, signal.SIGINT):
