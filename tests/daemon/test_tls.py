@@ -1,6 +1,7 @@
 """HTTPS: large bodies, stalled handshakes, renewed certificates and bad files."""
 
 import http.client
+import json
 import os
 import shutil
 import socket
@@ -12,8 +13,9 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-from support.daemon import PATIENCE_S, Client, Daemon, wait_until
-from support.observing import cpu_seconds, read_metrics, reload_daemon
+from support.daemon import PATIENCE_S, Client, Daemon, encode_request, wait_until
+from support.machine import cpu_seconds
+from support.observing import read_metrics, reload_daemon
 from support.serving import ServingTest, count_descriptors
 
 
@@ -76,6 +78,14 @@ class Tls(ServingTest):
                     x = np.random.default_rng(count).random((count, 4), np.float32)
                     np.testing.assert_array_equal(client.infer("double", {"x": x})["y"], x * 2)
                 self.assertEqual(client.connection.sock.version(), version)
+
+    def test_a_stream_and_an_early_refusal(self):
+        x = np.arange(8000, dtype=np.float32).reshape(-1, 4)
+        lines = self.client.send("POST", "/v2/models/double/infer_stream", *encode_request({"x": x}, False))[0]
+        pieces = [json.loads(line)["outputs"][0]["data"] for line in lines.splitlines()]
+        np.testing.assert_array_equal(np.concatenate(pieces), 2 * x.ravel())
+        with self.refusal(404, "not_found"):
+            self.connect().send("POST", "/v2/models/absent/infer", bytes(8 << 20))
 
     def test_requests_that_wait_decrypted_are_not_forgotten(self):
         with self.tls.wrap_socket(self.raw_socket(), server_hostname="127.0.0.1") as stream:

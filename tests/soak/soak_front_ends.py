@@ -10,7 +10,8 @@ import numpy as np
 from soak.frame import Load, Skipped, back_at_baseline, scenario
 from support.daemon import PATIENCE_S, Client, Daemon, wait_until
 from support.frames import Connection, infer_frame
-from support.observing import PipedDaemon, cpu_seconds, read_metrics
+from support.machine import cpu_seconds
+from support.observing import PipedDaemon, read_metrics
 from support.onnx_writer import Graph
 from support.serving import one_node_model, rows, scaling_model
 

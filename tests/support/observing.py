@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import signal
-import time
 
 from support.daemon import Daemon, wait_until
 
@@ -53,11 +52,6 @@ def reload_daemon(daemon, client=None):
     daemon.process.send_signal(signal.SIGHUP)
     wait_until(lambda: count() > before, "the reload")
     return status().get("error")
-
-
-def cpu_seconds(pid):
-    """The time of all the threads of a process, to the nanosecond."""
-    return time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid(3) gives
 
 
 class PipedDaemon(Daemon):
