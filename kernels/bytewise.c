@@ -1,6 +1,6 @@
 #include "base/macros.h"
 #include "kernels/fill.h"
-#include "kernels/vec_lanes.h"
+#include "kernels/vec_math.h"
 #include "kernels/vec_quantized.h"
 
 VEC_INLINE vi32 scale_by(vi32 x, struct fixed_point factor)
@@ -92,10 +92,57 @@ VEC_INLINE void binary_of_kind(uint8_t *y, struct byte_operand a, struct byte_op
     }
 }
 
+/* Four vectors of sums in float32, as ONNX defines them. The product with the reciprocal is within
+ * an ulp or two of the quotient, so only a result next to a tie needs the slow division. */
+VEC_INLINE void add_four_floats(uint8_t *y, const struct byte_operand *a,
+                                const struct byte_operand *b, size_t at, float reciprocal,
+                                const struct qbinary *how)
+{
+    vf32 sums[4], furthest = {0};
+    vi32 steps[4];
+    VEC_UNROLL
+    for (size_t j = 0; j < 4; j++, at += VEC_LANES) {
+        sums[j] = vf32_load_steps(a->at + at, VEC_LANES, a->coding) * how->a_scale +
+                  vf32_load_steps(b->at + at, VEC_LANES, b->coding) * how->b_scale;
+        vf32 biased = vf32_fma(sums[j], vf32_splat(reciprocal), vf32_splat(0x1.8p23F));
+        vf32 excess = vf32_fma(sums[j], vf32_splat(reciprocal), 0x1.8p23F - biased);
+        furthest = vf32_max(furthest, vf32_abs(excess));
+        steps[j] = (vi32)biased - 0x4b400000;
+    }
+    if (__builtin_expect(!vf32_all_below(furthest, 0.5F - 0x1p-13F), 0)) {
+        VEC_UNROLL
+        for (size_t j = 0; j < 4; j++)
+            steps[j] = vi32_round_steps(sums[j] / how->y_scale);
+    }
+    vi32_store_four_steps(y, VEC_LANES, 4, VEC_LANES, steps, &how->range);
+}
+
+static void add_row_of_floats(uint8_t *y, struct byte_operand a, struct byte_operand b, size_t n,
+                              const struct qbinary *how)
+{
+    const struct qbinary own = *how;
+    size_t i = 0;
+    for (; i + 4 * VEC_LANES <= n; i += 4 * VEC_LANES)
+        add_four_floats(y + i, &a, &b, i, 1 / own.y_scale, &own);
+    a.at += i;
+    b.at += i;
+    binary_of_kind(y + i, a, b, 1, n - i, QBINARY_ADD, how);
+}
+
+/* Whether every sum is a modest number of steps, and the reciprocal a normal number. */
+static bool has_tame_scales(const struct qbinary *how)
+{
+    return how->y_scale > 0x1p-60F && how->y_scale < 0x1p60F &&
+           fabsf(how->a_scale) + fabsf(how->b_scale) < 0x1p12F * how->y_scale;
+}
+
 static void binary(uint8_t *y, struct byte_operand a, struct byte_operand b, size_t rows,
                    size_t columns, const struct qbinary *how)
 {
-    if (how->kind == QBINARY_ADD)
+    if (how->kind == QBINARY_ADD && !how->in_fixed_point && rows == 1 && !a.is_splat &&
+        !b.is_splat && has_tame_scales(how))
+        add_row_of_floats(y, a, b, columns, how);
+    else if (how->kind == QBINARY_ADD)
         binary_of_kind(y, a, b, rows, columns, QBINARY_ADD, how);
     else if (how->kind == QBINARY_MUL)
         binary_of_kind(y, a, b, rows, columns, QBINARY_MUL, how);

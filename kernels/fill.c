@@ -15,8 +15,10 @@ void ISA(kernels_fill)(struct kernels *kernels)
     ISA(transpose_fill)(kernels);
     ISA(unary_fill)(kernels);
     ISA(depthwise_fill)(kernels);
+    ISA(depthwise_integer_fill)(kernels);
     ISA(gemm_f32_fill)(kernels);
     ISA(gemm_integer_fill)(kernels);
     ISA(quantized_fill)(kernels);
     ISA(winograd_fill)(kernels);
+    ISA(winograd_late_fill)(kernels);
 }

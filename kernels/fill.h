@@ -15,10 +15,12 @@ void ISA(topk_fill)(struct kernels *kernels);
 void ISA(transpose_fill)(struct kernels *kernels);
 void ISA(unary_fill)(struct kernels *kernels);
 void ISA(depthwise_fill)(struct kernels *kernels);
+void ISA(depthwise_integer_fill)(struct kernels *kernels);
 void ISA(gemm_f32_fill)(struct kernels *kernels);
 void ISA(gemm_integer_fill)(struct kernels *kernels);
 void ISA(quantized_fill)(struct kernels *kernels);
 void ISA(winograd_fill)(struct kernels *kernels);
+void ISA(winograd_late_fill)(struct kernels *kernels);
 
 /* These call all of the above. */
 void kernels_fill_portable(struct kernels *kernels);

@@ -7,8 +7,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* c = clamp(a * panel + bias + addend). Row i of `a` is in pieces: for each tap, `depth` floats at
- * rows[tap * m + i] + offset. That makes a convolution a product without copying the image. */
+#include "kernels/elementwise.h"
+
+/* c = activation(clamp(a * panel + bias + addend)). Row i of `a` is in pieces: for each tap,
+ * `depth` floats at rows[tap * m + i] + offset. That makes a convolution a product without copying
+ * the image. */
 struct gemm_f32 {
     size_t m, n, taps, depth, offset;
     const float *const *rows;
@@ -17,6 +20,10 @@ struct gemm_f32 {
     float *c;
     size_t addend_stride, c_stride;
     float lowest, highest;
+    struct unary activation; /* none, or hard swish */
+    /* A narrow panel may hold two k side by side for each column, so that each load of `a` does
+     * twice the work. The depth is then even, and even and odd k are summed apart. */
+    bool is_paired;
     /* The weights that come next, to be fetched into the cache a little at a time. */
     const void *upcoming;
     size_t upcoming_bytes;
@@ -30,11 +37,14 @@ struct gemm_integer {
     const int32_t *column_sums; /* of the panel; NULL to ignore the offset */
     int32_t a_offset;
     int32_t *c;
+    const void *upcoming; /* as for floats */
+    size_t upcoming_bytes;
 };
 
 struct gemm_kernels {
     size_t panel_vectors; /* at most */
     size_t block_depth;   /* how many k of a panel stay in the cache while rows pass by */
+    size_t most_paired;   /* columns of a paired panel; 0 where pairing gains nothing */
     void (*f32)(const struct gemm_f32 *product);
     void (*words)(const struct gemm_integer *product);
     void (*bytes)(const struct gemm_integer *product); /* NULL if the CPU cannot */

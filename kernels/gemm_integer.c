@@ -1,31 +1,19 @@
-/* Without VNNI, bytes are widened to 16 bits first: the older instruction that multiplies bytes
- * saturates its sums. Either way a step takes one 32-bit lane from each side. */
+/* A step takes one 32-bit lane from each side. */
 #include "kernels/fill.h"
 #include "kernels/gemm_tiles.h"
+#include "kernels/vec_dot.h"
 
-enum instruction { MULTIPLY_THEN_ADD, VNNI_WORDS, VNNI_BYTES };
+enum { CACHE_LINE_BYTES = 64 };
 
-/* Written out for the same reason as in gemm_f32.c, and so that VNNI needs no compiler flag. */
-VEC_INLINE vi32 accumulate(enum instruction instruction UNUSED, vi32 sum, vi32 a, vi32 b)
-{
-#if defined VEC_AVX2 || defined VEC_AVX512
-    vi32 products;
-    if (instruction == VNNI_BYTES)
-        __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    else if (instruction == VNNI_WORDS)
-        __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    else
-        __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-                : "+v"(sum), "=&v"(products)
-                : "v"(a), "v"(b));
-    return sum;
-#else
-    return vi32_dot_i16(sum, a, b);
-#endif
-}
+/* What a product's tiles share: their first sums, and the weights to fetch as they run. */
+struct progress {
+    vi32 start[TILE_VECTORS];
+    const char *upcoming;
+    size_t upcoming_step;
+};
 
 VEC_INLINE void multiply_tile(enum instruction instruction, const struct gemm_integer *product,
-                              const vi32 *start, size_t first, size_t rows, size_t vectors)
+                              struct progress *progress, size_t first, size_t rows, size_t vectors)
 {
     vi32 sums[TILE_ROWS][TILE_VECTORS];
     const char *a[TILE_ROWS], *panel = product->panel;
@@ -34,24 +22,29 @@ VEC_INLINE void multiply_tile(enum instruction instruction, const struct gemm_in
         a[i] = (const char *)product->a + (first + i + 1) * product->row_bytes;
         VEC_UNROLL
         for (size_t j = 0; j < vectors; j++)
-            sums[i][j] = start[j];
+            sums[i][j] = progress->start[j];
     }
 
+    const char *upcoming = progress->upcoming;
+    size_t upcoming_step = progress->upcoming_step;
     ptrdiff_t k = -(ptrdiff_t)product->row_bytes;
     do {
         vi32 b[TILE_VECTORS];
         VEC_UNROLL
         for (size_t j = 0; j < vectors; j++, panel += sizeof(vi32))
             b[j] = vi32_load(panel);
+        __builtin_prefetch(upcoming, 0, 2);
+        upcoming += upcoming_step;
         VEC_UNROLL
         for (size_t i = 0; i < rows; i++) {
             int32_t lane;
             memcpy(&lane, a[i] + k, sizeof lane);
             VEC_UNROLL
             for (size_t j = 0; j < vectors; j++)
-                sums[i][j] = accumulate(instruction, sums[i][j], vi32_splat(lane), b[j]);
+                sums[i][j] = vi32_accumulate(instruction, sums[i][j], vi32_splat(lane), b[j]);
         }
     } while (k += (ptrdiff_t)sizeof(int32_t));
+    progress->upcoming = upcoming;
 
     int32_t *c = product->c + first * vectors * VEC_LANES;
     VEC_UNROLL
@@ -62,29 +55,34 @@ VEC_INLINE void multiply_tile(enum instruction instruction, const struct gemm_in
     }
 }
 
-typedef void tile_function(const struct gemm_integer *product, const vi32 *start, size_t first);
+typedef void tile_function(const struct gemm_integer *product, struct progress *progress,
+                           size_t first);
 typedef tile_function *const tile_table[TILE_VECTORS + 1][TILE_ROWS + 1];
 
 static void multiply(tile_table tiles, const struct gemm_integer *product)
 {
     size_t vectors = ceil_div(product->n, VEC_LANES);
-    vi32 start[TILE_VECTORS] = {0};
-    for (size_t j = 0; product->column_sums && j < vectors; j++)
-        start[j] = vi32_load(product->column_sums + j * VEC_LANES) * -product->a_offset;
-
     struct row_split split = split_rows(product->m, vectors);
+    size_t steps = split.tiles * product->row_bytes / sizeof(int32_t);
+    struct progress progress = {
+        .upcoming = product->upcoming_bytes ? product->upcoming : product->panel,
+        .upcoming_step = MIN(ceil_div(product->upcoming_bytes, steps), CACHE_LINE_BYTES),
+    };
+    for (size_t j = 0; product->column_sums && j < vectors; j++)
+        progress.start[j] = vi32_load(product->column_sums + j * VEC_LANES) * -product->a_offset;
+
     for (size_t tile = 0, first = 0; tile < split.tiles; tile++) {
         size_t rows = split.rows + (tile < split.n_taller);
-        tiles[vectors][rows](product, start, first);
+        tiles[vectors][rows](product, &progress, first);
         first += rows;
     }
 }
 
-#define DEFINE_TILE(rows, vectors, instruction)                                      \
-    static void instruction##_##rows##x##vectors(const struct gemm_integer *product, \
-                                                 const vi32 *start, size_t first)    \
-    {                                                                                \
-        multiply_tile(instruction, product, start, first, rows, vectors);            \
+#define DEFINE_TILE(rows, vectors, instruction)                                           \
+    static void instruction##_##rows##x##vectors(const struct gemm_integer *product,      \
+                                                 struct progress *progress, size_t first) \
+    {                                                                                     \
+        multiply_tile(instruction, product, progress, first, rows, vectors);              \
     }
 #define LIST_TILE(rows, vectors, instruction) [vectors][rows] = instruction##_##rows##x##vectors,
 

@@ -7,17 +7,18 @@
 #define ROWS_TO_6(X, ...) ROWS_TO_4(X, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
 #define ROWS_TO_8(X, ...) ROWS_TO_6(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
 
-/* EACH_TILE(X, tag) is X(rows, vectors, tag) for each tile. */
+/* EACH_TILE(X, ...) is X(rows, vectors, ...) for each tile. */
 #if defined VEC_AVX512
 enum { TILE_ROWS = 8, TILE_VECTORS = 4, WIDEST_TILE_ROWS = 6 };
-#define EACH_TILE(X, tag) \
-    ROWS_TO_8(X, 1, tag) ROWS_TO_8(X, 2, tag) ROWS_TO_8(X, 3, tag) ROWS_TO_6(X, 4, tag)
+#define EACH_TILE(X, ...)        \
+    ROWS_TO_8(X, 1, __VA_ARGS__) \
+    ROWS_TO_8(X, 2, __VA_ARGS__) ROWS_TO_8(X, 3, __VA_ARGS__) ROWS_TO_6(X, 4, __VA_ARGS__)
 #elif defined VEC_AVX2
 enum { TILE_ROWS = 8, TILE_VECTORS = 2, WIDEST_TILE_ROWS = 6 };
-#define EACH_TILE(X, tag) ROWS_TO_8(X, 1, tag) ROWS_TO_6(X, 2, tag)
+#define EACH_TILE(X, ...) ROWS_TO_8(X, 1, __VA_ARGS__) ROWS_TO_6(X, 2, __VA_ARGS__)
 #else
 enum { TILE_ROWS = 4, TILE_VECTORS = 2, WIDEST_TILE_ROWS = 4 };
-#define EACH_TILE(X, tag) ROWS_TO_4(X, 1, tag) ROWS_TO_4(X, 2, tag)
+#define EACH_TILE(X, ...) ROWS_TO_4(X, 1, __VA_ARGS__) ROWS_TO_4(X, 2, __VA_ARGS__)
 #endif
 
 /* Rows are shared evenly among the tiles, as a last tile of one or two would wait on its sums. */

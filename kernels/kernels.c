@@ -2,7 +2,9 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/macros.h"
 #include "config.h"
 #include "kernels/fill.h"
 
@@ -45,10 +47,21 @@ enum kernel_family kernel_family_resolve(enum kernel_family cap)
     return KERNELS_PORTABLE;
 }
 
+/* Not every system tells, and one that shares the cache among cores overstates it. */
+static size_t find_cache_bytes(void)
+{
+    long told = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    told = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    return told > 0 ? (size_t)MIN(MAX(told, 256 << 10), 2 << 20) : 512 << 10;
+}
+
 static void fill_tables(void)
 {
     for (enum kernel_family family = KERNELS_AUTO; family < KERNEL_FAMILY_COUNT; family++) {
         tables[family].family = family;
+        tables[family].cache_bytes = find_cache_bytes();
         kernels_fill_portable(&tables[family]);
     }
 #ifdef HAVE_X86_KERNELS

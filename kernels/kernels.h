@@ -17,7 +17,8 @@
 
 struct kernels {
     enum kernel_family family;
-    size_t lanes; /* floats in a vector */
+    size_t lanes;       /* floats in a vector */
+    size_t cache_bytes; /* of a core's second-level cache */
     struct gemm_kernels gemm;
     struct winograd_kernels winograd;
     struct depthwise_kernels depthwise;

@@ -6,6 +6,7 @@ vector_sources = \
 	%D%/bytewise.c \
 	%D%/convert.c \
 	%D%/depthwise.c \
+	%D%/depthwise_integer.c \
 	%D%/fill.c \
 	%D%/fold.c \
 	%D%/gemm_f32.c \
@@ -17,7 +18,8 @@ vector_sources = \
 	%D%/topk.c \
 	%D%/transpose.c \
 	%D%/unary.c \
-	%D%/winograd.c
+	%D%/winograd.c \
+	%D%/winograd_late.c
 
 noinst_LIBRARIES += %D%/libkernels.a
 %C%_libkernels_a_SOURCES = $(vector_sources) \
@@ -39,7 +41,7 @@ noinst_LIBRARIES += %D%/libkernels.a
 	%D%/topk.h \
 	%D%/transpose.h \
 	%D%/vec.h %D%/vec_avx2.h %D%/vec_avx512.h %D%/vec_portable.h \
-	%D%/vec_lanes.h %D%/vec_math.h %D%/vec_quantized.h \
+	%D%/vec_dot.h %D%/vec_lanes.h %D%/vec_math.h %D%/vec_quantized.h \
 	%D%/wide.c %D%/wide.h \
 	%D%/winograd.h
 

@@ -25,11 +25,20 @@ static void dequantize(float *y, const uint8_t *x, size_t n, float scale, struct
 
 static void widen(int16_t *y, const uint8_t *x, size_t n, struct byte_coding coding)
 {
-    typedef int16_t halves __attribute__((vector_size(2 * VEC_LANES)));
+    typedef uint8_t bytes __attribute__((vector_size(2 * VEC_LANES)));
+    typedef int16_t halves __attribute__((vector_size(4 * VEC_LANES)));
     size_t i = 0;
-    for (; i + VEC_LANES <= n; i += VEC_LANES) {
-        halves steps = __builtin_convertvector(vi32_load_steps(x + i, VEC_LANES, coding), halves);
-        memcpy(y + i, &steps, sizeof steps);
+    for (; i + sizeof(bytes) <= n; i += sizeof(bytes)) {
+#if defined VEC_AVX512
+        halves wide = (halves)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)(x + i)));
+#elif defined VEC_AVX2
+        halves wide = (halves)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)(x + i)));
+#else
+        bytes narrow;
+        memcpy(&narrow, x + i, sizeof narrow);
+        halves wide = __builtin_convertvector(narrow, halves);
+#endif
+        vi32_store(y + i, (vi32)((wide ^ (int16_t)coding.flip) - (int16_t)coding.offset));
     }
     for (; i < n; i++)
         y[i] = (int16_t)((x[i] ^ coding.flip) - coding.offset);
@@ -49,18 +58,33 @@ struct sums {
     size_t stride, m, n, first;
 };
 
+VEC_INLINE void requantize_four(enum scaling scaling, uint8_t *y, size_t y_stride,
+                                const int32_t *sums, size_t sums_stride, size_t rows, size_t lanes,
+                                const struct requantizer *channels, const struct byte_range *range)
+{
+    vi32 steps[4];
+    VEC_UNROLL
+    for (size_t i = 0; i < 4; i++) {
+        const int32_t *from = sums + MIN(i, rows - 1) * sums_stride;
+        vu32 sum = (vu32)(lanes == VEC_LANES ? vi32_load(from) : vi32_load_some(from, lanes));
+        steps[i] = requantizer_steps(scaling, channels, (vi32)(sum + (vu32)channels->bias));
+    }
+    vi32_store_four_steps(y, y_stride, rows, lanes, steps, range);
+}
+
 VEC_INLINE void requantize_column(enum scaling scaling, uint8_t *y, size_t y_stride,
                                   struct sums sums, size_t j, size_t lanes,
                                   const struct requantization *how)
 {
     const struct byte_range range = how->range; /* stores of bytes could alias the original */
     struct requantizer channels = requantizer_load(scaling, how, sums.first + j, lanes);
-    for (size_t i = 0; i < sums.m; i++) {
-        const int32_t *from = sums.at + i * sums.stride + j;
-        vi32 sum = lanes == VEC_LANES ? vi32_load(from) : vi32_load_some(from, lanes);
-        vi32_store_u8_first(y + i * y_stride + j, lanes,
-                            requantizer_apply(scaling, &channels, &range, sum));
-    }
+    size_t i = 0;
+    for (; i + 4 <= sums.m; i += 4)
+        requantize_four(scaling, y + i * y_stride + j, y_stride, sums.at + i * sums.stride + j,
+                        sums.stride, 4, lanes, &channels, &range);
+    if (i < sums.m)
+        requantize_four(scaling, y + i * y_stride + j, y_stride, sums.at + i * sums.stride + j,
+                        sums.stride, sums.m - i, lanes, &channels, &range);
 }
 
 VEC_INLINE void requantize_all(enum scaling scaling, uint8_t *y, size_t y_stride, struct sums sums,

@@ -9,11 +9,6 @@ VEC_INLINE vf32 each_lane(float (*function)(float), vf32 x)
     return x;
 }
 
-VEC_INLINE vf32 hard_sigmoid(vf32 x, vf32 alpha, vf32 beta)
-{
-    return vf32_clamp(vf32_fma(x, alpha, beta), vf32_splat(0), vf32_splat(1));
-}
-
 VEC_INLINE vf32 apply(enum unary_kind kind, vf32 x, vf32 alpha, vf32 beta)
 {
     const float gelu_slope = (float)(2 * M_2_SQRTPI * M_SQRT1_2);
@@ -29,9 +24,9 @@ VEC_INLINE vf32 apply(enum unary_kind kind, vf32 x, vf32 alpha, vf32 beta)
     case UNARY_SILU:
         return vf32_gated(x, x);
     case UNARY_HARD_SIGMOID:
-        return hard_sigmoid(x, alpha, beta);
+        return vf32_hard_sigmoid(x, alpha, beta);
     case UNARY_HARD_SWISH:
-        return vf32_finite_below(x) * hard_sigmoid(x, alpha, beta);
+        return vf32_hard_swish(x, alpha, beta);
     case UNARY_TANH:
         return vf32_tanh(x);
     case UNARY_GELU:

@@ -133,3 +133,15 @@ VEC_INLINE vf32 vf32_clamp(vf32 x, vf32 lowest, vf32 highest)
 {
     return vf32_min(highest, vf32_max(lowest, x));
 }
+
+/* sum + a * b. Written out so that the sum stays in its register: left to itself, GCC spills one of
+ * twelve. */
+VEC_INLINE vf32 vf32_accumulate(vf32 sum, vf32 a, vf32 b)
+{
+#if defined VEC_AVX2 || defined VEC_AVX512
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return vf32_fma(a, b, sum);
+#endif
+}

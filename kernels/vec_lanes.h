@@ -38,6 +38,14 @@ VEC_INLINE uint32_t vi32_mask_bits(vi32 mask)
 #endif
 }
 
+/* from[0] in the even lanes, and from[1] in the odd ones. */
+VEC_INLINE vf32 vf32_load_pair(const float *from)
+{
+    uint64_t pair;
+    memcpy(&pair, from, sizeof pair);
+    return (vf32)(pair + (vu64){0});
+}
+
 /* False for NaN. */
 VEC_INLINE bool vf32_all_below(vf32 x, float limit)
 {

@@ -3,6 +3,7 @@
 #pragma once
 #include <float.h>
 
+#include "kernels/elementwise.h"
 #include "kernels/vec.h"
 
 VEC_INLINE vi32 vf32_is_nan(vf32 x)
@@ -126,10 +127,45 @@ VEC_INLINE vf32 vf32_finite_below(vf32 x)
     return vf32_max(vf32_splat(-FLT_MAX), x);
 }
 
+VEC_INLINE vf32 vf32_hard_sigmoid(vf32 x, vf32 alpha, vf32 beta)
+{
+    return vf32_clamp(vf32_fma(x, alpha, beta), vf32_splat(0), vf32_splat(1));
+}
+
+VEC_INLINE vf32 vf32_hard_swish(vf32 x, vf32 alpha, vf32 beta)
+{
+    return vf32_finite_below(x) * vf32_hard_sigmoid(x, alpha, beta);
+}
+
+/* How a layer ends while its sums are in registers: in a hard swish, or else within bounds. */
+VEC_INLINE void vf32_activate_all(vf32 *sums, size_t count, float lowest, float highest,
+                                  const struct unary *function)
+{
+    if (function->kind == UNARY_HARD_SWISH) {
+        VEC_UNROLL
+        for (size_t i = 0; i < count; i++)
+            sums[i] =
+                vf32_hard_swish(sums[i], vf32_splat(function->alpha), vf32_splat(function->beta));
+        return;
+    }
+    if (lowest > -INFINITY) {
+        VEC_UNROLL
+        for (size_t i = 0; i < count; i++)
+            sums[i] = vf32_max(vf32_splat(lowest), sums[i]);
+    }
+    if (highest < INFINITY) {
+        VEC_UNROLL
+        for (size_t i = 0; i < count; i++)
+            sums[i] = vf32_min(vf32_splat(highest), sums[i]);
+    }
+}
+
 /* x * sigmoid(gate) */
 VEC_INLINE vf32 vf32_gated(vf32 x, vf32 gate)
 {
-    return vf32_finite_below(x) / (1 + vf32_exp(-gate));
+    struct exp_parts parts = vf32_exp_parts(-gate);
+    vf32 doubled = vf32_fma(parts.excess, vf32_splat(2), vf32_splat(2));
+    return vf32_finite_below(x) / vf32_fma(doubled, parts.half_scale, vf32_splat(1));
 }
 
 VEC_INLINE vf32 vf32_gelu(vf32 x)

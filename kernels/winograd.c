@@ -82,7 +82,7 @@ VEC_INLINE void store_row(const struct winograd_output *tile, size_t size, size_
         size_t pixel = row * tile->image_width + j;
         vf32 y = sums[j] + bias;
         if (tile->addend)
-            y += vf32_load_first(tile->addend + pixel * tile->channels + c, lanes);
+            y += vf32_load_first(tile->addend + pixel * tile->addend_stride + c, lanes);
         y = vf32_clamp(y, vf32_splat(tile->lowest), vf32_splat(tile->highest));
         vf32_store_first(tile->y + pixel * tile->y_stride + c, lanes, y);
     }
@@ -135,5 +135,6 @@ static void winograd_output(const struct winograd_output *tile)
 
 void ISA(winograd_fill)(struct kernels *kernels)
 {
-    kernels->winograd = (struct winograd_kernels){winograd_input, winograd_output};
+    kernels->winograd.input = winograd_input;
+    kernels->winograd.output = winograd_output;
 }

@@ -24,13 +24,26 @@ struct winograd_output {
     size_t size, channels, rows, columns;
     const float *products;
     size_t position_stride;
-    const float *bias, *addend; /* either may be NULL; the addend is dense, and may be y */
+    const float *bias, *addend; /* either may be NULL; the addend may be y */
     float *y;
-    size_t y_stride, image_width;
+    size_t y_stride, addend_stride, image_width;
     float lowest, highest;
+};
+
+enum { WINOGRAD_LATE_TILES = 4 };
+
+/* The products of F(4, 3) for a few tiles and one vector of output channels, from a filter that has
+ * not been transformed. */
+struct winograd_late {
+    size_t depth;
+    const float *inputs;   /* [depth][positions][tiles] */
+    const float *filter;   /* [depth][3][3][lanes] */
+    const float *upcoming; /* as many weights again, to fetch into the cache */
+    float *products;       /* [positions][tiles][lanes] */
 };
 
 struct winograd_kernels {
     void (*input)(const struct winograd_input *tile);
     void (*output)(const struct winograd_output *tile);
+    void (*multiply_late)(const struct winograd_late *product); /* NULL where it gains nothing */
 };

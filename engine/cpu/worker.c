@@ -81,7 +81,7 @@ bool worker_init(struct worker *worker, size_t index, size_t threads, struct bud
     *worker = (struct worker){
         .parallel = {.run = run_loop, .threads = threads},
         .arena = {.backend = &cpu_backend, .budget = budget},
-        .scratch = mem_aligned(SCRATCH_BYTES),
+        .scratch = mem_aligned(SCRATCH_BYTES + NESTING_BYTES),
         .index = index,
         .lanes = mem_aligned(threads * sizeof(struct lane)),
     };

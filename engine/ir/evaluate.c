@@ -44,7 +44,7 @@ bool evaluator_run(struct evaluator *evaluator, const struct node *node,
         return true;
 
     if (!evaluator->scratch)
-        evaluator->scratch = mem_aligned(SCRATCH_BYTES);
+        evaluator->scratch = mem_aligned(SCRATCH_BYTES + NESTING_BYTES);
     AUTO_FREE void *workspace =
         mem_aligned(node->op->workspace_bytes ? node->op->workspace_bytes(&step) : 0);
     if (!evaluator->scratch || !workspace)

@@ -4,6 +4,8 @@
 
 /* Each thread has this much scratch memory, aligned to MEM_ALIGNMENT, for the task at hand. */
 enum { SCRATCH_BYTES = 4 << 20 };
+/* This much follows it, for a task that runs other operators. No other task writes there. */
+enum { NESTING_BYTES = 2 << 20 };
 
 typedef void task_function(const void *context, size_t task, void *scratch);
 
@@ -19,6 +21,9 @@ struct parallel {
 struct step {
     const void *attrs;
     const void *prepared; /* what the operator's `prepare` made, or NULL */
+    /* A hint: the next large weights that a step will want, to fetch into the cache. */
+    const void *later_weights;
+    size_t later_weight_bytes;
     const struct kernels *kernels;
     size_t n_in, n_out;
     const struct tensor *in; /* an absent optional input has DTYPE_NONE */

@@ -39,7 +39,7 @@ static bool prepare(const struct node *node, const struct kernels *kernels, stru
     if (!conv_filter_is_fixed(node, attrs->groups, &filter))
         return true;
     struct shape output = type_shape(&node->outputs[0]->type);
-    filter.tile = conv_winograd_tile(&filter, &attrs->window, &output, kernels);
+    conv_choose_winograd(&filter, &attrs->window, &output, kernels);
     return conv_weights_prepare(&filter, kernels, out, err);
 }
 

@@ -49,6 +49,8 @@ engine_sources += \
 
 # Resampling and rearranging images.
 engine_sources += \
+	%D%/chain/chain.c %D%/chain/chain.h \
+	%D%/chain/strips.c \
 	%D%/col2im.c \
 	%D%/depth_to_space.c \
 	%D%/pool_indices.c \
@@ -68,13 +70,15 @@ engine_sources += \
 	%D%/conv_integer.c \
 	%D%/conv/conv.h \
 	%D%/conv/depthwise.c \
+	%D%/conv/depthwise_integer.c \
 	%D%/conv/gemm_f32.c \
 	%D%/conv/gemm_integer.c \
 	%D%/conv/geometry.c \
 	%D%/conv/plain.c \
 	%D%/conv/tiling.c %D%/conv/tiling.h \
 	%D%/conv/weights.c \
-	%D%/conv/winograd.c \
+	%D%/conv/winograd.c %D%/conv/winograd.h \
+	%D%/conv/winograd_late.c \
 	%D%/hybrid.c \
 	%D%/lookup.c \
 	%D%/matmul.c \

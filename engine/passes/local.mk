@@ -1,4 +1,5 @@
 engine_sources += \
+	%D%/chain.c \
 	%D%/fold.c \
 	%D%/fuse.c \
 	%D%/idioms.c \

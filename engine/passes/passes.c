@@ -23,5 +23,7 @@ bool passes_run(struct graph *graph, const struct kernels *kernels, unsigned ski
             !graph_sweep(graph, sequence[i].visit, NULL))
             return false;
     }
-    return folds ? fold_constants(graph, kernels, false) : graph_sweep(graph, NULL, NULL);
+    if (!(folds ? fold_constants(graph, kernels, false) : graph_sweep(graph, NULL, NULL)))
+        return false;
+    return skipped & PASS_CHAIN || chain_layers(graph, kernels);
 }

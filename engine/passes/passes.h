@@ -20,6 +20,7 @@ bool passes_run(struct graph *graph, const struct kernels *kernels, unsigned ski
 
 /* The passes themselves. Each looks back from the node that it visits. */
 bool fold_constants(struct graph *graph, const struct kernels *kernels, bool keeps_quantized);
+bool chain_layers(struct graph *graph, const struct kernels *kernels);
 void simplify_visit(struct graph *graph, struct node *node, void *context);
 void idioms_visit(struct graph *graph, struct node *node, void *context);
 void layout_visit(struct graph *graph, struct node *node, void *context);

@@ -68,10 +68,26 @@ static void *locate(const struct spaces *spaces, const struct place *place)
     }
 }
 
-static bool enqueue_step(const struct program *program, const struct plan_step *planned,
+/* Looks only a few steps ahead, as those in between would push the weights out of the cache. */
+static void hint_later_weights(const struct plan *plan, const struct plan_step *planned,
+                               struct step *step)
+{
+    enum { STEPS_AHEAD = 4, LEAST_BYTES = 48 << 10 };
+    size_t at = (size_t)(planned - plan->steps), end = MIN(at + 1 + STEPS_AHEAD, plan->n_steps);
+    while (++at < end && !step->later_weights) {
+        const struct prepared *later = &plan->steps[at].instruction->prepared;
+        if (later->size_bytes >= LEAST_BYTES) {
+            step->later_weights = later->data;
+            step->later_weight_bytes = later->size_bytes;
+        }
+    }
+}
+
+static bool enqueue_step(const struct plan *plan, const struct plan_step *planned,
                          struct queue *queue, const struct spaces *spaces, struct tensor *operands,
                          struct error *err)
 {
+    const struct program *program = plan->program;
     const struct node *node = planned->instruction->node;
     for (size_t i = 0; i < node->n_inputs + node->n_outputs; i++) {
         operands[i] = planned->operands[i];
@@ -79,6 +95,7 @@ static bool enqueue_step(const struct program *program, const struct plan_step *
     }
     struct step step = node_step(node, operands, program->kernels);
     step.prepared = planned->instruction->prepared.data;
+    hint_later_weights(plan, planned, &step);
     step.out_row_stride = planned->out_row_stride;
     step.workspace = planned->workspace_bytes ? spaces->arena + planned->workspace_offset : NULL;
     if (program->backend->enqueue(queue, node->op, &step, err))
@@ -99,7 +116,7 @@ bool plan_run(const struct plan *plan, struct queue *queue, struct arena *arena,
     struct spaces spaces = {arena->data, inputs, outputs};
     for (size_t at = 0; at < plan->n_steps; at++) {
         uint64_t start_ns = step_ns ? clock_now_ns() : 0;
-        if (!enqueue_step(program, &plan->steps[at], queue, &spaces, arena->operands, err))
+        if (!enqueue_step(plan, &plan->steps[at], queue, &spaces, arena->operands, err))
             return false;
         if (step_ns && !backend->sync(queue, err))
             return false;

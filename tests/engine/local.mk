@@ -4,6 +4,7 @@ TESTS += %D%/check_engine
 %C%_check_engine_SOURCES = tests/support/graph_text.c tests/support/graph_text.h \
 	%D%/conv_case.c %D%/conv_case.h \
 	%D%/op_case.c %D%/op_case.h \
+	%D%/test_chain.c \
 	%D%/test_conv.c \
 	%D%/test_elementwise.c \
 	%D%/test_idioms.c \

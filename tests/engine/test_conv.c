@@ -22,10 +22,16 @@ static double silu(double x)
     return x / (1 + exp(-x));
 }
 
+static double hard_swish(double x)
+{
+    return x * relu1(x / 4 + 0.5);
+}
+
 static const struct activation activations[] = {
     {"", identity},
     {"activation=clamp alpha=0 beta=1", relu1},
     {"activation=silu", silu},
+    {"activation=hard_swish alpha=0.25 beta=0.5", hard_swish},
 };
 
 static void check_against_definition(const struct conv_case *c, const struct activation *activation,
@@ -62,7 +68,7 @@ static void check_against_definition(const struct conv_case *c, const struct act
 TEST_ROUNDS(every_family_computes_the_definition, 120)
 {
     struct conv_case c = conv_case_random();
-    check_against_definition(&c, &activations[round % 3], round % 2, round % 5 == 0);
+    check_against_definition(&c, &activations[round / 2 % 4], round % 2, round % 5 == 0);
 }
 
 /* Deep enough to be cut into blocks, and large enough to be shared among threads. */
@@ -75,6 +81,10 @@ static const struct conv_case large_cases[] = {
     {1, 1, 32, 72, {30, 21}, {3, 3}, {1, 1}, {1, 1}, {1, 0}, {2, 0}},
     {3, 1, 35, 33, {14, 15}, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}},
     {1, 1, 530, 40, {6, 7}, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}},
+    {2, 1, 150, 101, {7, 5}, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}},
+    {1, 1, 130, 120, {11, 6}, {3, 3}, {1, 1}, {1, 1}, {2, 0}, {0, 0}},
+    {1, 1, 1030, 24, {5, 5}, {1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}},
+    {1, 70, 1, 70, {35, 29}, {5, 5}, {2, 2}, {1, 1}, {2, 2}, {2, 2}},
 };
 
 TEST_ROUNDS(large_layers_compute_the_definition, 2 * COUNT_OF(large_cases))

@@ -77,7 +77,7 @@ TEST_ROUNDS(every_family_is_bit_exact, 100)
     check_bit_exact(&c, round % 2 ? DTYPE_I8 : DTYPE_U8, round % 3, round % 5 == 0);
 }
 
-TEST_ROUNDS(large_layers_are_bit_exact, 10)
+TEST_ROUNDS(large_layers_are_bit_exact, 16)
 {
     static const struct conv_case cases[] = {
         {1, 1, 1101, 70, {9, 9}, {1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}},
@@ -85,6 +85,10 @@ TEST_ROUNDS(large_layers_are_bit_exact, 10)
         {2, 1, 3, 32, {21, 40}, {3, 3}, {2, 2}, {1, 1}, {0, 1}, {1, 1}},
         {1, 300, 1, 300, {3, 70}, {3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}},
         {1, 20, 1, 20, {18, 18}, {17, 17}, {1, 1}, {1, 1}, {1, 1}, {1, 1}},
+        {1, 77, 1, 77, {6, 90}, {5, 5}, {1, 1}, {1, 1}, {2, 2}, {2, 2}},
+        /* Their taps, or their pixels, lie too far apart for a line in scratch memory. */
+        {1, 200, 1, 200, {2, 9}, {2, 3}, {1, 1}, {1, 3000}, {0, 3000}, {0, 3000}},
+        {1, 200, 1, 200, {3, 1300}, {3, 2}, {1, 600}, {1, 1}, {1, 1}, {1, 0}},
     };
     check_bit_exact(&cases[round / 2], round % 2 ? DTYPE_I8 : DTYPE_U8, true, false);
 }

@@ -63,6 +63,20 @@ class Builder:
         weights = self.floats(*shape, fan_in=math.prod(shape[1:]))
         return self.node("Conv", x, weights, self.pick(None, self.floats(shape[0])), **attributes)
 
+    def mobile_block(self, x):
+        """Widens, slides, perhaps squeezes and excites, and narrows: what a Chain is made for."""
+        batch, channels, *sizes = x.shape
+        wide, ones = self.between(44, 60), [1] * len(sizes)
+        weights = self.floats(wide, channels, *ones, fan_in=channels)
+        y = self.activation(self.node("Conv", x, weights, shape=(batch, wide, *sizes)))
+        attributes, sizes = self.window(y)
+        weights = self.floats(wide, 1, *attributes["kernel_shape"], fan_in=9)
+        y = self.node("Conv", y, weights, self.floats(wide), group=wide, shape=(batch, wide, *sizes), **attributes)
+        if self.pick(0, 1):
+            y = self.node("Mul", y, self.node("Sigmoid", self.node("GlobalAveragePool", y)))
+        y = self.node("Conv", y, self.floats(channels, wide, *ones, fan_in=wide), shape=(batch, channels, *sizes))
+        return self.node("Add", x, y) if y.shape == x.shape else y
+
     def conv_transpose(self, x):
         count, filters = len(x.shape) - 2, self.between(1, 20)
         kernel, stride = self.between(1, 3), self.between(1, 2)
@@ -206,6 +220,7 @@ class Builder:
         steps += [self.dense]
         if len(x.shape) in (3, 4):
             steps += [self.conv] * 6 + [self.pool, self.batch_norm, self.shuffle, self.resize, self.conv_transpose]
+            steps += [self.mobile_block] * 2
         y = self.pick(*steps)(x)
         if math.prod(y.shape) <= 40_000 and max(y.shape) <= 600:
             self.values.append(y)

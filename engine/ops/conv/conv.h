@@ -25,6 +25,7 @@ struct conv_filter {
     struct tensor zero_points; /* DTYPE_NONE for floats */
     bool is_symmetric; /* known at load to have its zero points in the middle of the range */
     size_t tile;       /* the outputs along a side of a Winograd tile, or 0 not to use them */
+    bool is_transformed_late; /* for Winograd: in each run, rather than at load */
 };
 
 struct conv_filter conv_step_filter(const struct step *step, int64_t groups);
@@ -56,10 +57,11 @@ struct conv_job {
     void *y;
     size_t y_stride;
 
-    /* For floats. A clamp is in the bounds, and any other function in `activation`. */
+    /* For floats. A clamp is in the bounds, a function that the algorithm's kernels apply
+     * themselves in `early_activation`, and any other in `activation`. */
     const float *bias, *residual;
     float lowest, highest;
-    struct unary activation;
+    struct unary early_activation, activation;
     /* For bytes. */
     struct byte_coding coding;
     const struct requantization *requantization; /* NULL to give the sums, as i32 */
@@ -77,6 +79,21 @@ static inline void conv_activate(const struct conv_job *job, float *y, size_t m,
     size_t joined = n == job->y_stride ? m : 1;
     for (size_t i = 0; i < m; i += joined, y += job->y_stride)
         job->kernels->elementwise.unary_f32(y, y, joined * n, &job->activation);
+}
+
+/* The weights to fetch while `used_bytes` of them are multiplied: those from `next` on or, once
+ * that is their `end`, a later step's. */
+static inline void conv_choose_upcoming(const struct conv_job *job, const void *next,
+                                        const void *end, size_t used_bytes, const void **upcoming,
+                                        size_t *upcoming_bytes)
+{
+    enum { LEAST_FETCHED_BYTES = 32 << 10, MOST_LATER_BYTES = 128 << 10 };
+    size_t left = (size_t)((const char *)end - (const char *)next);
+    *upcoming = left ? next : job->step->later_weights;
+    *upcoming_bytes =
+        left ? MIN(used_bytes, left) : MIN(job->step->later_weight_bytes, MOST_LATER_BYTES);
+    if ((size_t)((const char *)end - (const char *)job->packed) < LEAST_FETCHED_BYTES)
+        *upcoming_bytes = 0;
 }
 
 /* Walks the output pixels in order. */
@@ -127,15 +144,16 @@ struct conv_algorithm {
     void (*run)(const struct conv_job *job);
     size_t (*workspace_bytes)(
         const struct conv_job *job); /* optional; only for filters packed at load */
+    bool takes_hard_swish;           /* as `early_activation` */
 };
 
-/* The first three take floats and bytes. */
-extern const struct conv_algorithm conv_plain, conv_blas, conv_depthwise, conv_gemm_f32,
-    conv_gemm_integer, conv_winograd;
+/* The first two take floats and bytes. */
+extern const struct conv_algorithm conv_plain, conv_blas, conv_depthwise, conv_depthwise_integer,
+    conv_gemm_f32, conv_gemm_integer, conv_winograd, conv_winograd_late;
 
 /* The tuned algorithms hold a few pixels' taps in scratch memory, so filters have a largest size.
  */
-enum { CONV_LARGEST_FILTER = 1 << 16 };
+enum { CONV_LARGEST_FILTER = 1 << 16, CONV_DEPTHWISE_INTEGER_TAPS = 256 };
 
 /* Weights in the form that an algorithm wants them. One block holds this and what follows it. */
 struct conv_weights {
@@ -145,8 +163,9 @@ struct conv_weights {
     _Alignas(64) char packed[];
 };
 
-/* The Winograd tile that pays best, or 0. Sizes of `output` that vary are -1. */
-size_t conv_winograd_tile(const struct conv_filter *filter, const struct window *window,
+/* Gives the filter the form of Winograd's that pays best, if any. Sizes of `output` that vary are
+ * -1. */
+void conv_choose_winograd(struct conv_filter *filter, const struct window *window,
                           const struct shape *output, const struct kernels *kernels);
 /* A multiple of MEM_ALIGNMENT. */
 size_t conv_weights_bytes(const struct conv_filter *filter, const struct kernels *kernels);

@@ -1,5 +1,8 @@
-/* engine/ops/conv/depthwise.c: convolution with one filter for each channel, row by row. */
-#include "engine/ops/conv/conv.h"
+/* engine/ops/conv/depthwise.c: float convolution with one filter for each channel. */
+#include "engine/ops/conv/tiling.h"
+
+/* A band's rows share their input in the first-level cache, and its output stays in the second. */
+enum { MOST_BAND_ROWS = 16, LEAST_BAND_PRODUCTS = 100000 };
 
 static size_t packed_bytes(const struct conv_filter *filter, const struct kernels *kernels)
 {
@@ -12,69 +15,62 @@ static void pack(const struct conv_filter *filter, const struct kernels *kernels
         conv_filter_read(filter, o, (float *)packed + o, round_up(filter->filters, kernels->lanes));
 }
 
-/* Goes along the row in pieces whose sums stay in the first-level cache. */
-static void compute_requantized(const struct conv_job *job, struct depthwise_row row, int32_t *sums)
+static struct depthwise_axis axis_of(const struct window_axis *axis)
 {
-    enum { PIECE_SUMS = 6144, BLOCK_PIXELS = 8 };
-    size_t piece = round_up(PIECE_SUMS / job->channels + 1, BLOCK_PIXELS);
-    uint8_t *y = row.y;
-    row.y = sums;
-    row.y_stride = job->channels;
-    for (size_t first = 0, width = (size_t)job->across.out; first < width; first += piece) {
-        size_t pixels = MIN(piece, width - first);
-        row.out_width = (ptrdiff_t)pixels;
-        row.before = job->across.before - (ptrdiff_t)first * row.stride;
-        job->kernels->depthwise.bytes(&row);
-        job->kernels->quantized.requantize(y + first * job->y_stride, job->y_stride, sums,
-                                           job->channels, pixels, job->channels, 0,
-                                           job->requantization);
-    }
+    return (struct depthwise_axis){axis->in,     axis->out,      axis->kernel,
+                                   axis->stride, axis->dilation, axis->before};
 }
 
-static void run_lines(const void *context, size_t begin, size_t end, void *scratch)
+static void run_band(const struct conv_job *job, size_t line, size_t rows)
 {
-    const struct conv_job *job = context;
-    bool bytes = conv_filter_is_quantized(&job->filter);
-    size_t x_bytes = bytes ? 1 : sizeof(float), y_bytes = job->requantization ? 1 : sizeof(float);
-    size_t width = (size_t)job->across.out;
-    size_t filter_row = job->filter.width * round_up(job->channels, job->kernels->lanes);
-    struct depthwise_row row = {
+    size_t width = (size_t)job->across.out, pixel = line * width;
+    struct conv_cursor at = conv_cursor_at(job, pixel);
+    struct depthwise_f32 band = {
         .channels = job->channels,
-        .x_row_stride = conv_input_index(job, 0, job->down.dilation, 0),
-        .width = job->across.in,
-        .out_width = job->across.out,
-        .kernel = job->across.kernel,
-        .stride = job->across.stride,
-        .dilation = job->across.dilation,
-        .before = job->across.before,
-        .y_stride = job->y_stride,
+        .down = axis_of(&job->down),
+        .across = axis_of(&job->across),
+        .x = job->x ? (const float *)job->x + conv_input_index(job, at.image, 0, 0) : NULL,
+        .filter = job->packed,
         .bias = job->bias,
+        .addend = job->residual ? job->residual + pixel * job->channels : NULL,
+        .y = (float *)job->y + pixel * job->y_stride,
+        .y_stride = job->y_stride,
         .lowest = job->lowest,
         .highest = job->highest,
-        .coding = job->coding,
+        .activation = job->early_activation,
     };
-    for (size_t line = begin; line < end; line++) {
-        struct conv_cursor at = conv_cursor_at(job, line * width);
-        struct tap_range taps = window_taps(&job->down, at.row);
-        row.rows = (size_t)(taps.end - taps.begin);
-        if (row.rows && job->x)
-            row.x = (const char *)job->x + conv_input_index(job, at.image, taps.first, 0) * x_bytes;
-        row.filter = (const float *)job->packed + (size_t)taps.begin * filter_row;
-        row.y = (char *)job->y + line * width * job->y_stride * y_bytes;
-        row.addend = job->residual ? job->residual + line * width * job->channels : NULL;
-        if (job->requantization)
-            compute_requantized(job, row, scratch);
-        else
-            (bytes ? job->kernels->depthwise.bytes : job->kernels->depthwise.f32)(&row);
-        conv_activate(job, row.y, width, job->channels);
+    band.down.out = (ptrdiff_t)rows;
+    band.down.before -= at.row * job->down.stride;
+    job->kernels->depthwise.f32(&band);
+    conv_activate(job, band.y, rows * width, job->channels);
+}
+
+struct banding {
+    const struct conv_job *job;
+    size_t lines, tasks;
+};
+
+static void run_task(const void *context, size_t task, void *scratch UNUSED)
+{
+    const struct banding *banding = context;
+    size_t height = (size_t)banding->job->down.out;
+    size_t end = share_start(banding->lines, banding->tasks, task + 1);
+    for (size_t line = share_start(banding->lines, banding->tasks, task), rows; line < end;
+         line += rows) {
+        rows = MIN(end - line, height - line % height);
+        run_band(banding->job, line, rows);
     }
 }
 
 static void run(const struct conv_job *job)
 {
-    size_t width = (size_t)job->across.out;
-    size_t line_cost = width * job->channels * (conv_filter_size(&job->filter) + 3);
-    step_parallel_ranges(job->step, job->pixels / width, line_cost, run_lines, job);
+    size_t width = (size_t)job->across.out, lines = job->pixels / width;
+    size_t line_floats = width * job->channels, threads = job->step->parallel->threads;
+    size_t least_rows = ceil_div(LEAST_BAND_PRODUCTS, line_floats * conv_filter_size(&job->filter));
+    size_t rows = MIN(job->kernels->cache_bytes / 4 / sizeof(float) / line_floats, MOST_BAND_ROWS);
+    size_t tasks = round_up(ceil_div(lines, MAX(rows, 1)), threads);
+    tasks = MIN(tasks, ceil_div(lines, least_rows));
+    step_parallel(job->step, tasks, run_task, &(struct banding){job, lines, tasks});
 }
 
-const struct conv_algorithm conv_depthwise = {packed_bytes, pack, run, NULL};
+const struct conv_algorithm conv_depthwise = {packed_bytes, pack, run, NULL, true};

@@ -6,12 +6,27 @@
 #include "engine/ops/conv/tiling.h"
 
 /* With fewer channels than this, a whole row of the kernel is read as one tap. */
-enum { FEW_CHANNELS = 16, LONGEST_JOINED_ROW = 256, CHANNEL_STRIP = 16 };
+enum { FEW_CHANNELS = 16, LONGEST_JOINED_ROW = 256 };
+
+/* Joining the pairs' sums takes a shallow filter too long, unless it saves half-empty vectors. */
+static bool is_paired(const struct conv_filter *filter, const struct kernels *kernels)
+{
+    size_t most = kernels->gemm.most_paired;
+    return filter->groups == 1 && filter->depth % 2 == 0 && filter->filters <= most &&
+           (filter->filters <= most - kernels->lanes / 2 || conv_filter_size(filter) >= 64);
+}
+
+static size_t paired_columns(const struct conv_filter *filter, const struct kernels *kernels)
+{
+    return round_up(filter->filters, kernels->lanes / 2);
+}
 
 static size_t weight_count(const struct conv_filter *filter, const struct kernels *kernels)
 {
     struct panels panels = panels_of(filter, kernels);
-    return panels_columns(&panels) * conv_filter_size(filter);
+    size_t columns =
+        is_paired(filter, kernels) ? paired_columns(filter, kernels) : panels_columns(&panels);
+    return columns * conv_filter_size(filter);
 }
 
 static size_t packed_bytes(const struct conv_filter *filter, const struct kernels *kernels)
@@ -20,18 +35,29 @@ static size_t packed_bytes(const struct conv_filter *filter, const struct kernel
     return (weight_count(filter, kernels) + zeros) * sizeof(float);
 }
 
+static void pack_pairs(const struct conv_filter *filter, const struct kernels *kernels, float *to)
+{
+    size_t size = conv_filter_size(filter), columns = paired_columns(filter, kernels);
+    const float *from = filter->weights.data;
+    for (size_t j = 0; j < filter->filters; j++)
+        for (size_t k = 0; k < size; k++)
+            to[(k / 2 * columns + j) * 2 + k % 2] = from[j * size + k];
+}
+
 static void pack(const struct conv_filter *filter, const struct kernels *kernels, void *packed)
 {
+    if (is_paired(filter, kernels)) {
+        pack_pairs(filter, kernels, packed);
+        return;
+    }
     struct panels panels = panels_of(filter, kernels);
     size_t size = conv_filter_size(filter);
     for (size_t p = 0; p < panels.count; p++) {
         struct panel panel = panel_at(&panels, p);
         const float *from = (const float *)filter->weights.data + panel.first_filter * size;
-        float *to = (float *)packed + panel.first_column * size;
-        for (size_t strip = 0; strip < size; strip += CHANNEL_STRIP) /* a cache line of each */
-            for (size_t j = 0; j < panel.filters; j++)
-                for (size_t k = strip; k < MIN(strip + CHANNEL_STRIP, size); k++)
-                    to[k * panel.columns + j] = from[j * size + k];
+        kernels->transpose.of_32_bits((float *)packed + panel.first_column * size,
+                                      (ptrdiff_t)panel.columns, from, (ptrdiff_t)size,
+                                      panel.filters, size);
     }
 }
 
@@ -39,7 +65,7 @@ struct product {
     const struct conv_job *job;
     struct tiling tiling;
     size_t taps, depth; /* as the kernel sees them */
-    bool joins_rows;
+    bool joins_rows, is_paired;
     const float *zeros;
 };
 
@@ -102,7 +128,10 @@ static void multiply_panel(const struct product *product, struct tile tile, stru
     const struct conv_job *job = product->job;
     size_t size = product->taps * product->depth, block_depth = job->kernels->gemm.block_depth;
     size_t tap_step = MAX(block_depth / product->depth, 1);
-    size_t depth_step = ceil_div(product->depth, ceil_div(product->depth, block_depth));
+    size_t depth_step =
+        round_up(ceil_div(product->depth, ceil_div(product->depth, block_depth)), 2);
+    size_t columns =
+        product->is_paired ? paired_columns(&job->filter, job->kernels) : panel.columns;
     size_t first_output = tile.first_row * job->filter.filters + panel.first_filter;
     struct gemm_f32 gemm = {
         .m = tile.rows,
@@ -113,6 +142,7 @@ static void multiply_panel(const struct product *product, struct tile tile, stru
         .c = (float *)job->y + tile.first_row * job->y_stride + panel.first_filter,
         .addend_stride = job->filter.filters,
         .c_stride = job->y_stride,
+        .is_paired = product->is_paired,
     };
     for (size_t tap = 0; tap < product->taps; tap += tap_step) {
         for (size_t k = 0; k < product->depth; k += depth_step) {
@@ -123,11 +153,12 @@ static void multiply_panel(const struct product *product, struct tile tile, stru
             bool is_last = tap + gemm.taps == product->taps && k + gemm.depth == product->depth;
             gemm.lowest = is_last ? job->lowest : -INFINITY;
             gemm.highest = is_last ? job->highest : INFINITY;
+            gemm.activation = is_last ? job->early_activation : (struct unary){0};
 
-            size_t used = gemm.taps * gemm.depth * panel.columns;
+            size_t used = gemm.taps * gemm.depth * columns;
             const float *next = gemm.panel + used;
-            gemm.upcoming = next;
-            gemm.upcoming_bytes = MIN(used, (size_t)(product->zeros - next)) * sizeof(float);
+            conv_choose_upcoming(job, next, product->zeros, used * sizeof(float), &gemm.upcoming,
+                                 &gemm.upcoming_bytes);
             job->kernels->gemm.f32(&gemm);
 
             gemm.panel = next;
@@ -136,7 +167,6 @@ static void multiply_panel(const struct product *product, struct tile tile, stru
             gemm.addend_stride = gemm.c_stride;
         }
     }
-    conv_activate(job, gemm.c, gemm.m, gemm.n);
 }
 
 static void run_task(const void *context, size_t task, void *scratch)
@@ -144,8 +174,15 @@ static void run_task(const void *context, size_t task, void *scratch)
     const struct product *product = context;
     struct tile tile = tiling_tile(&product->tiling, task);
     fill_table(product, tile, scratch);
-    for (size_t p = tile.first_panel; p < tile.end_panel; p++)
-        multiply_panel(product, tile, panel_at(&product->tiling.panels, p), scratch);
+    const struct conv_job *job = product->job;
+    size_t first = panel_at(&product->tiling.panels, tile.first_panel).first_filter, end = first;
+    for (size_t p = tile.first_panel; p < tile.end_panel; p++) {
+        struct panel panel = panel_at(&product->tiling.panels, p);
+        multiply_panel(product, tile, panel, scratch);
+        end += panel.filters;
+    }
+    conv_activate(job, (float *)job->y + tile.first_row * job->y_stride + first, tile.rows,
+                  end - first);
 }
 
 static void run(const struct conv_job *job)
@@ -159,6 +196,7 @@ static void run(const struct conv_job *job)
         .job = job,
         .depth = joins_rows ? row_depth : filter->depth,
         .joins_rows = joins_rows,
+        .is_paired = is_paired(filter, job->kernels),
         .zeros = (const float *)job->packed + weight_count(filter, job->kernels),
     };
     product.taps = size / product.depth;
@@ -168,4 +206,4 @@ static void run(const struct conv_job *job)
     step_parallel(job->step, tiling_tasks(&product.tiling), run_task, &product);
 }
 
-const struct conv_algorithm conv_gemm_f32 = {packed_bytes, pack, run, NULL};
+const struct conv_algorithm conv_gemm_f32 = {packed_bytes, pack, run, NULL, true};

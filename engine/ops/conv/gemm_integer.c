@@ -10,7 +10,7 @@
 
 enum {
     WIDEST_PANEL = 64,
-    SUMS_ROWS = 48, /* the sums stay in the first-level cache */
+    SUMS_ROWS = 72, /* the sums stay in the first-level cache */
     CHUNK = 16,     /* bytes that one instruction copies */
 };
 
@@ -98,6 +98,17 @@ static void gather_patch(const struct conv_job *job, struct conv_cursor at, size
     }
 }
 
+/* May read and write on to the end of the last chunk. */
+static inline void copy_chunks(uint8_t *to, const uint8_t *from, size_t length)
+{
+    if (length > (size_t)4 * CHUNK) {
+        memcpy(to, from, length);
+        return;
+    }
+    for (size_t k = 0; k < length; k += CHUNK)
+        memcpy(to + k, from + k, CHUNK);
+}
+
 /* Gathers up to `most` patches of one output row by whole chunks, which is much faster for few
  * channels. Stops where a patch, or a chunk, would stick out of the image. */
 static size_t gather_inner_patches(const struct conv_job *job, struct conv_cursor at, size_t most,
@@ -115,11 +126,20 @@ static size_t gather_inner_patches(const struct conv_job *job, struct conv_curso
     size_t line_step = line * (size_t)down->dilation, start = (size_t)left * job->channels,
            count = 0;
     const uint8_t *image = (const uint8_t *)job->x + conv_input_index(job, at.image, top, 0);
-    for (; count < most && start + round_up(length, CHUNK) <= line; count++, start += step)
+    if (start + round_up(length, CHUNK) <= line)
+        count = MIN(most, (line - start - round_up(length, CHUNK)) / step + 1);
+    const uint8_t *from = image + start;
+    if (length <= CHUNK && height == 3) { /* most networks' first layer */
+        for (size_t p = 0; p < count; p++, from += step, patch += depth) {
+            memcpy(patch, from, CHUNK);
+            memcpy(patch + length, from + line_step, CHUNK);
+            memcpy(patch + 2 * length, from + 2 * line_step, CHUNK);
+        }
+        return count;
+    }
+    for (size_t p = 0; p < count; p++, from += step, patch += depth)
         for (size_t i = 0; i < height; i++)
-            for (size_t k = 0; k < length; k += CHUNK)
-                memcpy(patch + count * depth + i * length + k, image + i * line_step + start + k,
-                       CHUNK);
+            copy_chunks(patch + i * length, from + i * line_step, length);
     return count;
 }
 
@@ -179,11 +199,17 @@ static void multiply_panel(const struct product *product, struct tile tile, stru
         .c = sums,
     };
     gemm.panel = (const char *)job->packed + panel.first_column * gemm.row_bytes;
-    for (size_t first = 0, parts = ceil_div(tile.rows, SUMS_ROWS); parts;
-         parts--, first += gemm.m) {
+    size_t panel_bytes = panel.columns * gemm.row_bytes, upcoming_bytes;
+    conv_choose_upcoming(job, (const char *)gemm.panel + panel_bytes, column_sums, panel_bytes,
+                         &gemm.upcoming, &upcoming_bytes);
+    size_t parts = ceil_div(tile.rows, SUMS_ROWS);
+    gemm.upcoming_bytes = upcoming_bytes / parts;
+    for (size_t first = 0; parts; parts--, first += gemm.m) {
         gemm.m = (tile.rows - first) / parts;
         gemm.a = patches + first * gemm.row_bytes;
         (is_bytes ? job->kernels->gemm.bytes : job->kernels->gemm.words)(&gemm);
+        if (gemm.upcoming_bytes)
+            gemm.upcoming = (const char *)gemm.upcoming + gemm.upcoming_bytes;
 
         size_t at = (tile.first_row + first) * job->y_stride + panel.first_filter;
         if (job->requantization)
@@ -220,4 +246,4 @@ static void run(const struct conv_job *job)
     step_parallel(job->step, tiling_tasks(&product.tiling), run_task, &product);
 }
 
-const struct conv_algorithm conv_gemm_integer = {packed_bytes, pack, run, NULL};
+const struct conv_algorithm conv_gemm_integer = {packed_bytes, pack, run, NULL, false};

@@ -15,11 +15,14 @@ static const struct conv_algorithm *choose(const struct conv_filter *filter,
         return size <= CONV_LARGEST_FILTER ? &conv_blas : &conv_plain;
 
     if (filter->tile)
-        return &conv_winograd;
-    if (filter->depth == 1 && filter->groups == filter->filters && filter->groups > 1 &&
-        (!is_quantized ||
-         (taps <= DEPTHWISE_MAX_QUANTIZED_TAPS && filter->filters <= CONV_LARGEST_FILTER)))
+        return filter->is_transformed_late ? &conv_winograd_late : &conv_winograd;
+    bool is_depthwise =
+        filter->depth == 1 && filter->groups == filter->filters && filter->groups > 1;
+    if (is_depthwise && !is_quantized)
         return &conv_depthwise;
+    if (is_depthwise && taps <= CONV_DEPTHWISE_INTEGER_TAPS &&
+        filter->filters * taps <= CONV_LARGEST_FILTER)
+        return &conv_depthwise_integer;
     if (is_quantized)
         return size <= CONV_LARGEST_FILTER ? &conv_gemm_integer : &conv_plain;
     return taps <= CONV_LARGEST_FILTER ? &conv_gemm_f32 : &conv_plain;
@@ -66,6 +69,10 @@ void conv_run(struct conv_job *job, const struct conv_weights *weights)
     job->packed = weights->packed;
     job->filter.tile = weights->tile;
     job->filter.is_symmetric = weights->is_symmetric;
+    if (weights->algorithm->takes_hard_swish && job->activation.kind == UNARY_HARD_SWISH) {
+        job->early_activation = job->activation;
+        job->activation = (struct unary){0};
+    }
     weights->algorithm->run(job);
 }
 

@@ -1,6 +1,8 @@
 /* engine/ops/conv/winograd.c: 3x3 convolution with fewer multiplications. Tiles of the image are
  * transformed, multiplied position by position with the transformed filter, and transformed back.
  * The packed filter is one matrix of panels for each position, and then a pixel of zeros. */
+#include "engine/ops/conv/winograd.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -37,16 +39,28 @@ static double cost(size_t size, size_t height, size_t width, const struct conv_f
            (rows + tiles * transform * (1 / (double)filter->depth + 1 / (double)filter->filters));
 }
 
-size_t conv_winograd_tile(const struct conv_filter *filter, const struct window *window,
+/* Each group of tiles repeats the filter's transform, and shuffles it. */
+static double late_cost(size_t height, size_t width, const struct conv_filter *filter,
+                        const struct kernels *kernels)
+{
+    const double per_group = 290;
+    size_t transformed_bytes = positions_of(4) * filter->depth * filter->filters * sizeof(float);
+    if (!kernels->winograd.multiply_late || transformed_bytes < kernels->cache_bytes)
+        return INFINITY;
+    return per_group *
+           (double)ceil_div(ceil_div(height, 4) * ceil_div(width, 4), WINOGRAD_LATE_TILES);
+}
+
+void conv_choose_winograd(struct conv_filter *filter, const struct window *window,
                           const struct shape *output, const struct kernels *kernels)
 {
     if (filter->height != 3 || filter->width != 3 || filter->groups != 1 ||
         MIN(filter->depth, filter->filters) < kernels->lanes ||
         MAX(filter->depth, filter->filters) > MOST_CHANNELS)
-        return 0;
+        return;
     for (int axis = 0; axis < 2; axis++)
         if (window->strides[axis] != 1 || window->dilations[axis] != 1)
-            return 0;
+            return;
 
     /* Where sizes vary, go by the rule that networks grow wide as their images shrink. */
     size_t guess = filter->depth * filter->filters <= (size_t)128 * 128 ? 28 : 14;
@@ -54,10 +68,12 @@ size_t conv_winograd_tile(const struct conv_filter *filter, const struct window 
     size_t width = output->rank == 4 && output->dims[2] > 0 ? (size_t)output->dims[2] : guess;
     double small = cost(2, height, width, filter, kernels);
     double large = cost(4, height, width, filter, kernels);
+    double late = late_cost(height, width, filter, kernels);
     /* A slight gain would not repay the larger weights. */
-    if (MIN(small, large) > 0.85 * cost(1, height, width, filter, kernels))
-        return 0;
-    return small <= large ? 2 : 4;
+    if (MIN(MIN(small, large), late) > 0.85 * cost(1, height, width, filter, kernels))
+        return;
+    filter->is_transformed_late = late < MIN(small, large);
+    filter->tile = small <= MIN(large, late) ? 2 : 4;
 }
 
 static size_t matrix_floats(const struct conv_filter *filter, const struct kernels *kernels)
@@ -132,9 +148,10 @@ static size_t tiles_along(const struct window_axis *axis, size_t size)
     return ceil_div((size_t)axis->out, size);
 }
 
-static size_t count_tiles(const struct conv_job *job, size_t size)
+size_t winograd_count_tiles(const struct conv_job *job)
 {
-    size_t images = job->pixels / (size_t)(job->down.out * job->across.out);
+    size_t images = job->pixels / (size_t)(job->down.out * job->across.out),
+           size = job->filter.tile;
     return images * tiles_along(&job->down, size) * tiles_along(&job->across, size);
 }
 
@@ -148,13 +165,86 @@ static struct block block_of(const struct conv_job *job, size_t size, size_t fir
 }
 
 /* The tile's first output. */
-static struct conv_cursor locate_tile(const struct block *block, size_t tile)
+static struct conv_cursor locate_tile(const struct conv_job *job, size_t index)
 {
-    size_t wide = tiles_along(&block->job->across, block->size);
-    size_t high = tiles_along(&block->job->down, block->size);
-    size_t index = block->first_tile + tile, line = index / wide;
-    return (struct conv_cursor){line / high, (int64_t)(line % high * block->size),
-                                (int64_t)(index % wide * block->size)};
+    size_t size = job->filter.tile, wide = tiles_along(&job->across, size);
+    size_t high = tiles_along(&job->down, size), line = index / wide;
+    return (struct conv_cursor){line / high, (int64_t)(line % high * size),
+                                (int64_t)(index % wide * size)};
+}
+
+static void advance_tile(const struct conv_job *job, struct conv_cursor *at)
+{
+    at->column += (int64_t)job->filter.tile;
+    if (at->column < job->across.out)
+        return;
+    *at = (struct conv_cursor){at->image, at->row + (int64_t)job->filter.tile, 0};
+    if (at->row >= job->down.out)
+        *at = (struct conv_cursor){at->image + 1, 0, 0};
+}
+
+void winograd_read_tiles(const struct conv_job *job, const struct winograd_block *inputs,
+                         const float *zeros)
+{
+    int64_t span = (int64_t)job->filter.tile + 2;
+    size_t width = (size_t)job->across.in, step = job->channels;
+    struct winograd_input tile = {
+        job->filter.tile, inputs->channels, {0}, inputs->at, inputs->position_stride};
+    struct conv_cursor at = locate_tile(job, inputs->first_tile);
+    for (size_t t = 0; t < inputs->tiles;
+         t++, advance_tile(job, &at), tile.out += inputs->row_floats) {
+        const float **pixel = tile.pixels;
+        for (int64_t i = 0; i < span; i++) {
+            const float *line =
+                conv_pixel_or(job, at.image, at.row - job->down.before + i, 0, NULL);
+            size_t inside = line ? width : 0, x = (size_t)(at.column - job->across.before);
+            for (int64_t j = 0; j < span; j++, x++)
+                *pixel++ = x < inside ? line + x * step + inputs->first_channel : zeros;
+        }
+        job->kernels->winograd.input(&tile);
+    }
+}
+
+void winograd_write_tiles(const struct conv_job *job, const struct winograd_block *products)
+{
+    size_t width = (size_t)job->across.out, height = (size_t)job->down.out,
+           first = products->first_channel;
+    struct winograd_output tile = {
+        .size = job->filter.tile,
+        .channels = products->channels,
+        .position_stride = products->position_stride,
+        .bias = job->bias ? job->bias + first : NULL,
+        .y_stride = job->y_stride,
+        .addend_stride = job->filter.filters,
+        .image_width = width,
+        .lowest = job->lowest,
+        .highest = job->highest,
+    };
+    struct conv_cursor at = locate_tile(job, products->first_tile);
+    for (size_t t = 0; t < products->tiles; t++, advance_tile(job, &at)) {
+        size_t pixel = (at.image * height + (size_t)at.row) * width + (size_t)at.column;
+        tile.rows = MIN(tile.size, height - (size_t)at.row);
+        tile.columns = MIN(tile.size, width - (size_t)at.column);
+        tile.products = products->at + t * products->row_floats;
+        tile.addend = job->residual ? job->residual + pixel * tile.addend_stride + first : NULL;
+        tile.y = (float *)job->y + pixel * job->y_stride + first;
+        job->kernels->winograd.output(&tile);
+        for (size_t i = 0; i < tile.rows; i++)
+            conv_activate(job, tile.y + i * width * job->y_stride, tile.columns, tile.channels);
+    }
+}
+
+static struct winograd_block part_of(const struct block *block, float *at, size_t channels,
+                                     size_t begin, size_t end)
+{
+    return (struct winograd_block){
+        .first_tile = block->first_tile + begin,
+        .tiles = end - begin,
+        .channels = channels,
+        .at = at + begin * block->row_floats,
+        .row_floats = block->row_floats,
+        .position_stride = block->position_stride,
+    };
 }
 
 static const float *matrix_of(const struct conv_job *job, size_t position)
@@ -165,20 +255,8 @@ static const float *matrix_of(const struct conv_job *job, size_t position)
 static void transform_inputs(const void *context, size_t begin, size_t end, void *scratch UNUSED)
 {
     const struct block *block = context;
-    const struct conv_job *job = block->job;
-    const float *zeros = matrix_of(job, positions_of(block->size));
-    int64_t span = (int64_t)block->size + 2;
-    struct winograd_input tile = {block->size, job->channels, {0}, NULL, block->position_stride};
-    for (size_t t = begin; t < end; t++) {
-        struct conv_cursor at = locate_tile(block, t);
-        for (int64_t i = 0; i < span; i++)
-            for (int64_t j = 0; j < span; j++)
-                tile.pixels[i * span + j] =
-                    conv_pixel_or(job, at.image, at.row - job->down.before + i,
-                                  at.column - job->across.before + j, zeros);
-        tile.out = block->inputs + t * block->row_floats;
-        job->kernels->winograd.input(&tile);
-    }
+    struct winograd_block part = part_of(block, block->inputs, block->job->channels, begin, end);
+    winograd_read_tiles(block->job, &part, matrix_of(block->job, positions_of(block->size)));
 }
 
 static void multiply_position(const void *context, size_t position, void *scratch UNUSED)
@@ -205,8 +283,8 @@ static void multiply_position(const void *context, size_t position, void *scratc
         const float *next = gemm.panel + panel.columns * gemm.depth;
         gemm.n = panel.filters;
         gemm.c = block->products + position * block->position_stride + panel.first_filter;
-        gemm.upcoming = next;
-        gemm.upcoming_bytes = (size_t)MIN(next - gemm.panel, end - next) * sizeof(float);
+        conv_choose_upcoming(job, next, end, (size_t)(next - gemm.panel) * sizeof(float),
+                             &gemm.upcoming, &gemm.upcoming_bytes);
         job->kernels->gemm.f32(&gemm);
         gemm.panel = next;
     }
@@ -215,30 +293,9 @@ static void multiply_position(const void *context, size_t position, void *scratc
 static void transform_outputs(const void *context, size_t begin, size_t end, void *scratch UNUSED)
 {
     const struct block *block = context;
-    const struct conv_job *job = block->job;
-    size_t width = (size_t)job->across.out, height = (size_t)job->down.out;
-    struct winograd_output tile = {
-        .size = block->size,
-        .channels = job->filter.filters,
-        .position_stride = block->position_stride,
-        .bias = job->bias,
-        .y_stride = job->y_stride,
-        .image_width = width,
-        .lowest = job->lowest,
-        .highest = job->highest,
-    };
-    for (size_t t = begin; t < end; t++) {
-        struct conv_cursor at = locate_tile(block, t);
-        size_t pixel = (at.image * height + (size_t)at.row) * width + (size_t)at.column;
-        tile.rows = MIN(block->size, height - (size_t)at.row);
-        tile.columns = MIN(block->size, width - (size_t)at.column);
-        tile.products = block->products + t * block->row_floats;
-        tile.addend = job->residual ? job->residual + pixel * tile.channels : NULL;
-        tile.y = (float *)job->y + pixel * job->y_stride;
-        job->kernels->winograd.output(&tile);
-        for (size_t i = 0; i < tile.rows; i++)
-            conv_activate(job, tile.y + i * width * job->y_stride, tile.columns, tile.channels);
-    }
+    struct winograd_block part =
+        part_of(block, block->products, block->job->filter.filters, begin, end);
+    winograd_write_tiles(block->job, &part);
 }
 
 struct blocking {
@@ -276,7 +333,7 @@ static void run_stages(const struct conv_job *job, size_t size, size_t tiles)
 
 static size_t workspace_bytes(const struct conv_job *job)
 {
-    size_t size = job->filter.tile, tiles = count_tiles(job, size);
+    size_t size = job->filter.tile, tiles = winograd_count_tiles(job);
     if (tiles > MOST_BLOCK_TILES)
         return 0;
     return 2 * positions_of(size) * block_of(job, size, 0, tiles).position_stride * sizeof(float);
@@ -285,7 +342,7 @@ static size_t workspace_bytes(const struct conv_job *job)
 static void run(const struct conv_job *job)
 {
     size_t size = job->filter.tile;
-    size_t tiles = count_tiles(job, size), threads = job->step->parallel->threads;
+    size_t tiles = winograd_count_tiles(job), threads = job->step->parallel->threads;
     size_t tile_bytes =
         (positions_of(size) + 1) * block_of(job, size, 0, 1).position_stride * sizeof(float);
     size_t least = balanced_rows(job->kernels);
@@ -293,7 +350,7 @@ static void run(const struct conv_job *job)
     size_t blocks =
         MAX((tiles + block_tiles / 2) / block_tiles, ceil_div(tiles, SCRATCH_BYTES / tile_bytes));
 
-    if (threads > 1 && tiles <= MOST_BLOCK_TILES && tiles < 2 * threads * least) {
+    if (threads > 1 && job->step->workspace && tiles < 2 * threads * least) {
         run_stages(job, size, tiles);
         return;
     }
@@ -302,4 +359,4 @@ static void run(const struct conv_job *job)
     step_parallel(job->step, blocks, run_block, &(struct blocking){job, size, tiles, blocks});
 }
 
-const struct conv_algorithm conv_winograd = {packed_bytes, pack, run, workspace_bytes};
+const struct conv_algorithm conv_winograd = {packed_bytes, pack, run, workspace_bytes, false};

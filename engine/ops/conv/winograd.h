@@ -1,0 +1,19 @@
+/* engine/ops/conv/winograd.h: what the two forms of Winograd's convolution share. Tiles are counted
+ * row by row, through all the images. */
+#pragma once
+#include "engine/ops/conv/conv.h"
+
+size_t winograd_count_tiles(const struct conv_job *job);
+
+/* Some channels of some tiles, transformed: a matrix for each position, with a row for each tile.
+ */
+struct winograd_block {
+    size_t first_tile, tiles, first_channel, channels;
+    float *at;
+    size_t row_floats, position_stride;
+};
+
+/* `zeros` is a pixel of them. */
+void winograd_read_tiles(const struct conv_job *job, const struct winograd_block *inputs,
+                         const float *zeros);
+void winograd_write_tiles(const struct conv_job *job, const struct winograd_block *products);
