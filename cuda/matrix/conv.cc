@@ -11,6 +11,11 @@
 namespace
 {
 
+struct stored_filter {
+    filter_shape shape;
+    filter_layout layout;
+};
+
 bool find_filter(const cuda_node *node, filter_shape *filter)
 {
     const auto *attrs = (const conv_attrs *)node->node->attrs;
@@ -24,39 +29,44 @@ bool supports(const cuda_node *node)
 }
 
 template <class T>
-bool pack_floats(const float *weights, const filter_shape &filter, enum dtype type,
+bool pack_floats(const float *weights, const stored_filter &filter, enum dtype type,
                  cuda_prepared *out, error *err)
 {
-    out->weight_bytes = packed_elements(filter, type) * sizeof(T);
+    out->weight_bytes = packed_elements(filter.shape, type) * sizeof(T);
     out->weights = calloc(1, out->weight_bytes);
     out->packed_inputs = INPUT_BIT(CONV_FILTER);
     if (!out->weights)
         return error_no_memory(err);
-    pack_filter((T *)out->weights, filter, packed_layout(filter, type),
+    pack_filter((T *)out->weights, filter.shape, filter.layout,
                 [=](size_t i) { return (T)weights[i]; });
     return true;
 }
 
 bool prepare(const cuda_node *node, cuda_prepared *out, error *err)
 {
-    auto *filter = (filter_shape *)(out->host = malloc(sizeof(filter_shape)));
-    if (!filter)
+    out->host = malloc(sizeof(stored_filter));
+    if (!out->host)
         return error_no_memory(err);
-    find_filter(node, filter);
+    auto &filter = *(stored_filter *)out->host;
+    find_filter(node, &filter.shape);
     const value *weights = node->node->inputs[CONV_FILTER];
-    if (!weights->is_constant)
+    if (!weights->is_constant) {
+        filter.layout = dense_layout(filter.shape);
         return true;
+    }
+    filter.layout = packed_layout(filter.shape, node->floats);
     auto pack = node->floats == DTYPE_F16 ? pack_floats<__half> : pack_floats<float>;
-    return pack((const float *)weights->type.data, *filter, node->floats, out, err);
+    return pack((const float *)weights->type.data, filter, node->floats, out, err);
 }
 
 layer layer_of(const cuda_step *step)
 {
     const auto *attrs = (const conv_attrs *)step->attrs;
     auto data_of = [=](size_t i) { return i < step->n_in ? step->in[i].data : nullptr; };
-    layer l = layer_of_step(step, &attrs->window, *(const filter_shape *)step->host);
+    const auto &filter = *(const stored_filter *)step->host;
+    layer l = layer_of_step(step, &attrs->window, filter.shape);
     l.type = step->floats;
-    l.layout = step->weights ? packed_layout(l.filter, l.type) : dense_layout(l.filter);
+    l.layout = filter.layout;
     l.weights = step->weights ? step->weights : data_of(CONV_FILTER);
     l.bias = data_of(CONV_BIAS);
     l.residual = data_of(CONV_RESIDUAL);
@@ -66,6 +76,8 @@ layer layer_of(const cuda_step *step)
 
 bool tune(const cuda_step *step, cuda_choice *choice, error *err)
 {
+    if (kernels_are_emulated())
+        return true;
     auto has = [=](size_t i) { return i < step->n_in && step->in[i].dtype != DTYPE_NONE; };
     tuning_task task = {layer_of(step),  has(CONV_BIAS), has(CONV_RESIDUAL),
                         step->precision, step->device,   step->stream};

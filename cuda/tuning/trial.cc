@@ -146,10 +146,11 @@ bool trial::time(cudaGraphExec_t replay, double *microseconds)
 verdict trial::failure(bool is_the_candidates)
 {
     std::string reason = err.message;
+    bool lacks_memory = err.code == ERROR_UNAVAILABLE;
     cudaGetLastError();
     if (!ok(cudaStreamSynchronize(task.stream)))
         return {verdict::POISONED, 0, err.message};
-    return {is_the_candidates ? verdict::DROPPED : verdict::POSTPONED, 0, reason};
+    return {is_the_candidates && !lacks_memory ? verdict::DROPPED : verdict::POSTPONED, 0, reason};
 }
 
 verdict trial::judge(const candidate &entry)

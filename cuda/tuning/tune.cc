@@ -35,8 +35,8 @@ bool variable_is(const char *name, const char *value)
 bool is_worth_tuning(const tuning_task &task)
 {
     const layer &l = task.shape;
-    return !kernels_are_emulated() && !variable_is("INFERD_CUDA_TUNING", "0") &&
-           layer_pixels(l) > 0 && layer_pixels(l) * l.y_stride <= INT32_MAX &&
+    return !variable_is("INFERD_CUDA_TUNING", "0") && layer_pixels(l) > 0 &&
+           layer_pixels(l) * l.y_stride <= INT32_MAX &&
            default_method(l, task.precision, task.device).kernel == method::GEMM;
 }
 

@@ -14,7 +14,7 @@ cuda_tests = \
 	%D%/test_matrix.cc \
 	%D%/test_movement.cc
 # Those that make sense on the emulator alone.
-cuda_emulated_tests = %D%/test_emulator.cu
+cuda_emulated_tests = %D%/test_emulator.cu %D%/test_trial_faults.cc
 cuda_emulator = \
 	%D%/emulator/control.cc \
 	%D%/emulator/devices.cc \
@@ -31,13 +31,15 @@ EXTRA_DIST += $(cuda_tests) $(cuda_emulated_tests) $(cuda_emulator) \
 	%D%/emulator/instructions.h \
 	%D%/emulator/runtime.h \
 	%D%/general_case.h \
-	%D%/harness.h
+	%D%/harness.h \
+	%D%/test_linking.py \
+	%D%/tuning_task.h
 CLEANFILES += libinferd-cuda-emulated.so %D%/check_kernels %D%/check_kernels_gpu
 
 if HAVE_CUDA_EMULATOR
 check_DATA += libinferd-cuda-emulated.so
 check_SCRIPTS += %D%/check_kernels
-TESTS += %D%/check_kernels
+TESTS += %D%/check_kernels %D%/test_linking.py
 # Empty where there is no emulator, which tells the tests that need it to skip.
 emulated_module = $(abs_builddir)/libinferd-cuda-emulated.so
 endif

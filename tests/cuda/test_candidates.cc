@@ -4,7 +4,7 @@
 
 #include "cuda/tuning/trial.h"
 #include "cuda/tuning/tune.h"
-#include "tests/cuda/harness.h"
+#include "tests/cuda/tuning_task.h"
 
 namespace
 {
@@ -20,30 +20,6 @@ const char H100_PROFILE[] = R"({
     "maxSharedMemoryPerBlockOptin": 232448, "reservedSharedMemoryPerBlock": 1024,
     "totalGlobalMem": 85000000000, "l2CacheSize": 52428800,
     "smClockRateKHz": 1980000, "memClockRateKHz": 2619000})";
-
-const cuda_device *test_device()
-{
-    static cuda_device device = {};
-    device.capability = test_arch();
-    device.uses_tensor_cores = true;
-    EXPECT_CUDA(
-        cudaDeviceGetAttribute(&device.n_multiprocessors, cudaDevAttrMultiProcessorCount, 0));
-    return &device;
-}
-
-/* A square layer with a bias, a residual and a ReLU. */
-tuning_task task_of(enum precision precision, int side, filter_shape filter, int stride = 1)
-{
-    layer l = {};
-    l.type = precision == PRECISION_FP16 ? DTYPE_F16 : DTYPE_F32;
-    l.filter = filter;
-    l.layout = packed_layout(filter, l.type);
-    l.images = 1;
-    l.down = l.across = {side, side / stride, stride, 1, filter.height / 2};
-    l.y_stride = filter.filters;
-    l.activation = {UNARY_CLAMP, 0, INFINITY};
-    return {l, true, true, precision, test_device(), test_stream()};
-}
 
 /* Runs one of our methods on a layer that `spoil` has changed, or fails if that says so. */
 struct Cheat : candidate {
@@ -121,6 +97,19 @@ KERNEL_TEST(trial_drops_each_kind_of_cheat)
     EXPECT(outcome_of({}) == verdict::AGREES);
 }
 
+KERNEL_TEST(a_layer_is_tuned_once)
+{
+    setenv("INFERD_CUDA_CACHE", "", 1);
+    tuning_task task = task_of(PRECISION_FP32, 2, {8, 1, 1, 8, 1});
+    const candidate *first = nullptr, *second = nullptr;
+    error err = {};
+    setenv("INFERD_CUDA_TUNING", "0", 1);
+    EXPECT(tune_layer(task, &first, &err) && !first);
+    unsetenv("INFERD_CUDA_TUNING");
+    EXPECT(tune_layer(task, &first, &err) && first);
+    EXPECT(tune_layer(task, &second, &err) && second == first);
+}
+
 KERNEL_TEST(tuning_keys_tell_layers_apart)
 {
     std::vector<std::string> keys;
@@ -152,6 +141,10 @@ KERNEL_TEST(cudnn_plans_our_graphs_for_an_h100)
                 test_fail(__FILE__, __LINE__, "no plan for %s", tuning_key(task).c_str());
         }
     }
+    tuning_task impossible = resnet_tasks(PRECISION_FP16)[1];
+    impossible.shape.down.out = 5;
+    impossible.shape.down.in = 50;
+    EXPECT(!cudnn_offers(impossible, profile)[0].build());
 }
 
 /* A library may be dropped for how it treats NaN, but for nothing else. */
