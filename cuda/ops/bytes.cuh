@@ -18,3 +18,8 @@ DEVICE_FN uint8_t nearest_byte(float steps, byte_range range)
 {
     return on_device::byte_from_steps(__float2int_rn(fmaxf(steps, -0x1p20F)), range);
 }
+
+DEVICE_FN int32_t divide_halves_away(int32_t sum, int32_t divisor)
+{
+    return (sum + (sum < 0 ? -divisor : divisor) / 2) / divisor;
+}

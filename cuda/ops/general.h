@@ -9,6 +9,10 @@ extern const cuda_op cuda_attend, cuda_binary_floats, cuda_binary_integers, cuda
     cuda_slice, cuda_softmax, cuda_tile, cuda_transpose, cuda_unary_floats, cuda_unary_integers,
     cuda_where;
 
+/* For a Pool whose one window is the whole image: a reduction shares that among many threads. */
+size_t image_means_workspace_bytes(const cuda_step *step);
+bool launch_image_means(const cuda_step *step, error *err);
+
 /* An operator with no weights to pack and nothing to tune. */
 constexpr cuda_op plain_op(const char *name, decltype(cuda_op::supports) supports,
                            decltype(cuda_op::launch) launch,

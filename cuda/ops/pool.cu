@@ -1,8 +1,8 @@
 /* cuda/ops/pool.cu: Pool and Downsample. A thread makes a pack of one pixel's channels. */
 #include <type_traits>
 
+#include "cuda/ops/bytes.cuh"
 #include "cuda/ops/general.h"
-#include "cuda/ops/threads.cuh"
 
 extern "C" {
 #include "engine/ops/window.h"
@@ -71,7 +71,7 @@ DEVICE_FN float pool_mean(float sum, int32_t divisor)
 
 DEVICE_FN int32_t pool_mean(int32_t sum, int32_t divisor)
 {
-    return (sum + (sum < 0 ? -divisor : divisor) / 2) / divisor;
+    return divide_halves_away(sum, divisor);
 }
 
 template <int N, class T> static __global__ void pool_kernel(T *y, const T *x, pooling p)
@@ -149,14 +149,30 @@ static bool supports_pool(const cuda_node *node)
     return attrs->kernel[0] * attrs->kernel[1] <= MOST_TAPS;
 }
 
-static size_t decline_long_sides(const cuda_step *step)
+static bool takes_image_means(const cuda_step *step)
+{
+    auto attrs = static_cast<const pool_attrs *>(step->attrs);
+    const int64_t *x = step->in->shape.dims;
+    const window *w = &attrs->window;
+    for (int i = 0; i < 2; i++)
+        if (attrs->kernel[i] != x[1 + i] || w->dilations[i] != 1 || w->pads_before[i] ||
+            w->pads_after[i] || step->out->shape.dims[1 + i] != 1)
+            return false;
+    return attrs->kind == POOL_MEAN;
+}
+
+static size_t pool_workspace_bytes(const cuda_step *step)
 {
     const int64_t *x = step->in->shape.dims;
-    return MAX(x[1], x[2]) > LONGEST_SIDE ? SIZE_MAX : 0;
+    if (MAX(x[1], x[2]) > LONGEST_SIDE)
+        return SIZE_MAX;
+    return takes_image_means(step) ? image_means_workspace_bytes(step) : 0;
 }
 
 static bool launch_pool(const cuda_step *step, error *err)
 {
+    if (takes_image_means(step) && !step->out_row_stride)
+        return launch_image_means(step, err);
     auto attrs = static_cast<const pool_attrs *>(step->attrs);
     const int64_t *x = step->in->shape.dims, *y = step->out->shape.dims;
     auto axis_of = [&](int i) {
@@ -191,5 +207,5 @@ static bool launch_downsample(const cuda_step *step, error *err)
     return FOR_FLOATS(step, pool_as)(step, p, err);
 }
 
-const cuda_op cuda_pool = plain_op("Pool", supports_pool, launch_pool, decline_long_sides);
+const cuda_op cuda_pool = plain_op("Pool", supports_pool, launch_pool, pool_workspace_bytes);
 const cuda_op cuda_downsample = plain_op("Downsample", supports_downsample, launch_downsample);

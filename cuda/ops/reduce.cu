@@ -92,6 +92,16 @@ struct byte_fold : add {
     }
 };
 
+/* As Pool rounds the mean of bytes. They count as they are, without a zero point. */
+struct byte_mean_fold : byte_fold {
+    int32_t count;
+
+    __device__ uint8_t finish(int32_t sum) const
+    {
+        return (uint8_t)divide_halves_away(sum, count);
+    }
+};
+
 /* Folds [outer, length, inner] into [outer, parts, inner]. */
 struct folding {
     size_t outer, length, inner, parts;
@@ -240,6 +250,26 @@ static bool launch_qreduce(const cuda_step *step, error *err)
                       quantized_coding(step->in->dtype, attrs->x),
                       qreduce_factor(attrs, f.length),
                       quantized_range(&attrs->output)};
+    return fold_input<uint8_t, uint8_t>(step, step->out->data, f, fold, err);
+}
+
+size_t image_means_workspace_bytes(const cuda_step *step)
+{
+    return dtype_is_float(step->in->dtype) ? reduce_workspace_bytes(step) : 0;
+}
+
+bool launch_image_means(const cuda_step *step, error *err)
+{
+    if (dtype_is_float(step->in->dtype)) {
+        reduce_attrs attrs = {REDUCE_MEAN, false, false};
+        cuda_step mean = *step;
+        mean.attrs = &attrs;
+        return launch_reduce(&mean, err);
+    }
+    folding f = folding_of(step);
+    byte_mean_fold fold = {};
+    fold.coding = byte_coding(step->in->dtype == DTYPE_I8, 0);
+    fold.count = (int32_t)f.length;
     return fold_input<uint8_t, uint8_t>(step, step->out->data, f, fold, err);
 }
 

@@ -1,5 +1,6 @@
 /* cuda/ops/resize.cu: Resize. The host works out the taps with the CPU back end's own code, since
  * a coordinate's last bit decides which pixel is nearest. */
+#include "cuda/ops/bytes.cuh"
 #include "cuda/ops/general.h"
 #include "cuda/ops/remap.cuh"
 
@@ -150,8 +151,7 @@ template <> struct blender<int8_t> {
 
     static __device__ int8_t finish(int32_t sum)
     {
-        const int32_t unit = RESIZE_FIXED_ONE * RESIZE_FIXED_ONE;
-        return (int8_t)((sum + (sum > 0 ? unit : -unit) / 2) / unit);
+        return (int8_t)divide_halves_away(sum, RESIZE_FIXED_ONE * RESIZE_FIXED_ONE);
     }
 };
 

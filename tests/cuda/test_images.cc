@@ -30,6 +30,17 @@ KERNEL_TEST_ROUNDS(pool_matches_the_cpu, 120)
                      {attrs.kind == POOL_MAX ? 0 : 1e-6});
 }
 
+KERNEL_TEST_ROUNDS(pool_averages_whole_images, 24)
+{
+    Dims dims = image_dims(1);
+    if (round % 4 == 0)
+        dims = {2, 40, 41, 32};
+    pool_attrs attrs = {
+        POOL_MEAN, {dims[1], dims[2]}, {{9, 9}, {1, 1}, PADDING_EXPLICIT, {}, {}}, false, false};
+    compare_with_cpu(&op_pool, &attrs,
+                     {random_operand(one_of({DTYPE_F32, DTYPE_U8, DTYPE_I8}), dims)}, {1e-6});
+}
+
 KERNEL_TEST(pool_declines_a_window_that_would_overflow)
 {
     pool_attrs attrs = {
