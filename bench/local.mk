@@ -16,3 +16,5 @@ noinst_PROGRAMS += %D%/layout_speed
 noinst_PROGRAMS += %D%/engine_speed
 %C%_engine_speed_SOURCES = %D%/engine_speed.c
 %C%_engine_speed_LDADD = $(engine_libs)
+
+include %D%/gpu/local.mk
