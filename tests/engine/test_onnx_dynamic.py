@@ -36,6 +36,29 @@ class DynamicQuantization(unittest.TestCase):
         answer = self.daemon.client.infer("m", {"x": x})
         return [answer[name] for name in outputs]
 
+    def test_an_lstm_rounds_its_input_and_each_state(self):
+        def rounded(x):
+            stored, scale, zero = quantize(x.astype(np.float32))
+            return (stored.astype(float) - zero) * scale
+
+        x = rng.standard_normal((4, 1, 3), np.float32)
+        stored = integers(np.uint8, 2, 3, 20), integers(np.uint8, 2, 5, 20)
+        scales, zeros = rng.uniform(0.002, 0.006, (2, 20)).astype(np.float32), np.uint8([120, 131])
+        weights, recurrence = ((each - zeros[:, None, None].astype(float)) * scales[:, None] for each in stored)
+        want = np.zeros((4, 2, 1, 5))
+        for direction, times in enumerate([range(4), reversed(range(4))]):
+            h = c = np.zeros((1, 5))
+            for time in times:
+                *gates, content = np.split(
+                    rounded(x)[time] @ weights[direction] + rounded(h) @ recurrence[direction], 4, 1
+                )
+                admit, emit, keep = 1 / (1 + np.exp(-np.array(gates)))
+                c = keep * c + admit * np.tanh(content)
+                h = want[time, direction] = emit * np.tanh(c)
+        attributes = {"domain": "com.microsoft", "direction": "bidirectional", "hidden_size": 5}
+        (got,) = self.run_node("DynamicQuantizeLSTM", x, *stored, *[None] * 5, *[scales, zeros] * 2, **attributes)
+        np.testing.assert_allclose(got, want, atol=1e-6)
+
     def test_the_range_always_holds_zero(self):
         for shift in (-9, 0, 9, None):
             x = np.zeros((2, 40), "f4") if shift is None else rng.standard_normal((2, 40)).astype("f4") + shift

@@ -281,8 +281,38 @@ static struct value *lower_dynamic_quantize_matmul(struct onnx_node *node)
     return multiply_to_floats(node->graph, a, node->inputs + 1, node->inputs[4]);
 }
 
+/* Weights are [directions, depth, gates], with a scale for each direction, or each of its columns.
+ */
+static struct value *real_lstm_weights(struct graph *graph, struct value *stored,
+                                       struct value *const *parameters)
+{
+    struct reshape_attrs keep_first = {.zero_copies = true};
+    struct value *sizes = emit_ints(graph, INTS(0, 1, -1));
+    struct value *scale = graph_emit(graph, &op_reshape, &keep_first, parameters[0], sizes);
+    struct value *zero = emit_cast(
+        graph, graph_emit(graph, &op_reshape, &keep_first, parameters[1], sizes), DTYPE_F32);
+    struct value *steps = emit_binary(graph, BINARY_SUB, emit_cast(graph, stored, DTYPE_F32), zero);
+    return emit_transpose(graph, emit_binary(graph, BINARY_MUL, steps, scale), INTS(0, 2, 1));
+}
+
+/* The input is rounded by the range of all of it, and each sequence's state by its own. */
+static struct value *lower_dynamic_quantize_lstm(struct onnx_node *node)
+{
+    enum { X, WEIGHTS, RECURRENCE, WEIGHTS_SCALE = 8, RECURRENCE_SCALE = 10, N_INPUTS = 12 };
+    struct value **in = node->inputs, *x[3];
+    for (size_t i = WEIGHTS_SCALE; i < N_INPUTS; i++)
+        if (!in[i])
+            return onnx_invalid(node, "input %zu is missing", i);
+    quantize_dynamically(node->graph, in[X], x);
+    in[X] = dequantize(node->graph, x, 0);
+    in[WEIGHTS] = real_lstm_weights(node->graph, in[WEIGHTS], in + WEIGHTS_SCALE);
+    in[RECURRENCE] = real_lstm_weights(node->graph, in[RECURRENCE], in + RECURRENCE_SCALE);
+    return onnx_recurrent(node, CELL_LSTM, STATE_ASYMMETRIC);
+}
+
 const struct onnx_operator onnx_microsoft_operators[] = {
     {"DequantizeLinear", 2, 3, .lower = lower_dequantize},
+    {"DynamicQuantizeLSTM", 3, 12, .lower = lower_dynamic_quantize_lstm},
     {"DynamicQuantizeMatMul", 3, 5, .lower = lower_dynamic_quantize_matmul},
     {"MatMulIntegerToFloat", 4, 7, .lower = lower_matmul_integer_to_float},
     {"QGemm", 6, 9, .lower = lower_qgemm},

@@ -111,19 +111,21 @@ static void check_sizes(struct onnx_node *node, size_t n_directions, bool batch_
     }
 }
 
-static struct value *lower_recurrent(struct onnx_node *node)
+struct value *onnx_recurrent(struct onnx_node *node, enum cell_kind cell,
+                             enum state_rounding rounding)
 {
     struct graph *graph = node->graph;
     enum direction direction =
         onnx_choice(node, "direction", CHOICES("forward", "reverse", "bidirectional"));
     size_t n_directions = direction == BIDIRECTIONAL ? 2 : 1;
     struct recurrent_attrs attrs[2] = {{
-        .cell = node->variant,
+        .cell = cell,
+        .state_rounding = rounding,
         .gate_clip = onnx_float(node, "clip", 0),
         .batch_first = onnx_flag(node, "layout", false),
         .reverse = direction == REVERSE,
-        .couples_forget = node->variant == CELL_LSTM && onnx_flag(node, "input_forget", false),
-        .resets_product = node->variant == CELL_GRU && onnx_int(node, "linear_before_reset", 0),
+        .couples_forget = cell == CELL_LSTM && onnx_flag(node, "input_forget", false),
+        .resets_product = cell == CELL_GRU && onnx_int(node, "linear_before_reset", 0),
     }};
     attrs[1] = attrs[0];
     attrs[1].reverse = true;
@@ -146,6 +148,11 @@ static struct value *lower_recurrent(struct onnx_node *node)
                                : graph_emit_array(graph, &op_concat, &directions, parts, 2);
     }
     return graph_failed(graph) ? NULL : node->outputs[0];
+}
+
+static struct value *lower_recurrent(struct onnx_node *node)
+{
+    return onnx_recurrent(node, node->variant, STATE_EXACT);
 }
 
 const struct onnx_operator onnx_recurrent_operators[] = {

@@ -34,6 +34,10 @@ struct value *onnx_softmax(struct graph *graph, struct value *x, struct softmax_
 struct value *onnx_lower_as(struct onnx_node *node, const char *name, struct value **inputs,
                             size_t n_inputs);
 
+/* Lowers a node that has the inputs and attributes of an LSTM, GRU or RNN. */
+struct value *onnx_recurrent(struct onnx_node *node, enum cell_kind cell,
+                             enum state_rounding rounding);
+
 /* MatMulInteger's i32 sums. Either zero point may be NULL. */
 struct value *onnx_multiply_integers(struct graph *graph, struct value *a, struct value *b,
                                      struct value *a_zero, struct value *b_zero);
