@@ -9,6 +9,11 @@ struct fixed_point {
 };
 struct fixed_point fixed_point_from_double(double factor);
 
+static inline int16_t saturate_i16(int64_t x)
+{
+    return (int16_t)(x < INT16_MIN ? INT16_MIN : x > INT16_MAX ? INT16_MAX : x);
+}
+
 /* Halves go up. They must not both be -1. */
 static inline int32_t q31_multiply(int32_t a, int32_t b)
 {

@@ -84,6 +84,7 @@ engine_sources += \
 	%D%/matmul.c \
 	%D%/qbinary.c \
 	%D%/qconv.c \
+	%D%/qlstm.c \
 	%D%/qreduce.c \
 	%D%/qsoftmax.c \
 	%D%/quantization.c %D%/quantization.h \

@@ -149,3 +149,13 @@ bool infer_image(const struct inference *q, struct error *err)
                          type_text(q->in[0]).text);
     return infer_same_shape(q, err);
 }
+
+bool check_shape(const struct type *given, const char *name, const struct type *wanted,
+                 struct error *err)
+{
+    for (int axis = 0; given && axis < wanted->rank; axis++)
+        if (given->rank != wanted->rank || dim_conflict(given->dims[axis], wanted->dims[axis]))
+            return error_set(err, ERROR_INVALID, "%s should be %s, not %s", name,
+                             type_text(wanted).text, type_text(given).text);
+    return true;
+}

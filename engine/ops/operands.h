@@ -47,6 +47,9 @@ const char *dtype_attr_name(int dtype);
 /* Records ERROR_UNSUPPORTED for an element type, and returns false. */
 bool refuse_dtype(enum dtype dtype, struct error *err);
 bool check_same_dtype(const struct type *a, const struct type *b, struct error *err);
+/* An input that is absent passes. */
+bool check_shape(const struct type *given, const char *name, const struct type *wanted,
+                 struct error *err);
 /* A `check` for operators whose input 0 is f32. */
 bool check_f32_input(const struct inference *q, struct error *err);
 /* An `infer` that gives the output the shape of input 0. */

@@ -346,6 +346,19 @@ struct recurrent_attrs {
     bool resets_product;        /* a GRU's reset gate scales h * weights + reset_bias, not h */
 };
 
+/* QLstm(sums i32[T,N,4H], weights i8[4H,H], factors i32[9,2], curves i16[3,65536], [h], [c]) is
+ * Recurrent for TFLite's integer LSTM, and always has three outputs. The gates are input, forget,
+ * cell and output. The fixed-point factors are each gate's for the sums, each gate's for the
+ * product with h, and the output's. The curves are the gates' logistic and tanh, and the cell's
+ * tanh. */
+extern const struct op op_qlstm;
+enum { QLSTM_SUMS, QLSTM_WEIGHTS, QLSTM_FACTORS, QLSTM_CURVES, QLSTM_H, QLSTM_C };
+struct qlstm_attrs {
+    int64_t h_zero, y_zero;
+    int64_t cell_whole_bits, cell_clip; /* a clip of 0 is none */
+    bool batch_first, couples_forget;   /* the input gate is then 1 less the forget gate */
+};
+
 /* SequenceTopkAvgPooling(x, row_lengths, col_lengths) gives out and, optionally, pos. */
 struct sequence_topk_attrs {
     int64_t channel_num;

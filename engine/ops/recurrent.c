@@ -34,16 +34,6 @@ static bool check(const struct inference *q, struct error *err)
     return true;
 }
 
-static bool check_shape(const struct type *given, const char *name, const struct type *wanted,
-                        struct error *err)
-{
-    for (int axis = 0; given && axis < wanted->rank; axis++)
-        if (given->rank != wanted->rank || dim_conflict(given->dims[axis], wanted->dims[axis]))
-            return error_set(err, ERROR_INVALID, "%s should be %s, not %s", name,
-                             type_text(wanted).text, type_text(given).text);
-    return true;
-}
-
 static bool infer(const struct inference *q, struct error *err)
 {
     const struct recurrent_attrs *attrs = q->attrs;

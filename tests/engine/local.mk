@@ -41,6 +41,7 @@ tflite_tests = \
 	%D%/test_tflite_files.py \
 	%D%/test_tflite_indexing.py \
 	%D%/test_tflite_hybrid.py \
+	%D%/test_tflite_integer_lstm.py \
 	%D%/test_tflite_integers.py \
 	%D%/test_tflite_layers.py \
 	%D%/test_tflite_operators.py \

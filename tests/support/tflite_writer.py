@@ -256,7 +256,7 @@ class Model:
     def feeds(self):
         return {tensor.name: tensor.array for tensor in self.inputs}
 
-    def add(self, kind, inputs, outputs, custom_options=None, **options):
+    def add(self, kind, inputs, outputs, custom_options=None, intermediates=(), **options):
         """Add an operator, a custom one if `kind` is unknown. Return `outputs`, a Tensor or a list."""
         code, options_type, layout = OPERATORS.get(kind, (CUSTOM, 0, ""))
         self.codes.append({0: ("b", min(code, LAST_OLD_CODE)), 3: ("i", code)})
@@ -272,6 +272,8 @@ class Model:
         assert not options, f"{kind} has no options {options}"
         if custom_options is not None:
             operator[5] = custom_options
+        if intermediates:
+            operator[8] = ints([self.index(tensor, False) for tensor in intermediates])
         self.operators.append(operator)
         return outputs
 

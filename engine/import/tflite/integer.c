@@ -106,15 +106,10 @@ static int32_t joined(const struct mapping *m, int32_t steps)
     return nearest(((float)steps + zero_point) * factor - zero_point * factor);
 }
 
-static int32_t fit_i16(int64_t x)
-{
-    return (int32_t)MIN(MAX(x, INT16_MIN), INT16_MAX);
-}
-
 /* By the top 16 bits of the factor's multiplier, leaving its shift to the caller. */
 static int32_t multiply_i16(int32_t x, struct fixed_point factor)
 {
-    return (x * fit_i16(shift_right_rounding(factor.multiplier, 16)) + (1 << 14)) >> 15;
+    return (x * saturate_i16(shift_right_rounding(factor.multiplier, 16)) + (1 << 14)) >> 15;
 }
 
 /* All in 16 bits. The gate runs from -1 to 1 as x runs from -3 to 3, and is then moved to [0, 1].
@@ -126,12 +121,13 @@ static int32_t hard_swish(const struct mapping *m, int32_t steps)
     struct fixed_point to_gate = fixed_point_from_double(MIN(fine_scale / (3 / 32768.F), FLT_MAX));
     int32_t x = steps * 128, gate;
     if (to_gate.shift > 0)
-        gate = fit_i16(INT64_C(2) *
-                       multiply_i16(fit_i16(x * (INT64_C(1) << (to_gate.shift - 1))), to_gate));
+        gate = saturate_i16(
+            INT64_C(2) *
+            multiply_i16(saturate_i16(x * (INT64_C(1) << (to_gate.shift - 1))), to_gate));
     else
         gate = shift_right_rounding(multiply_i16(x, to_gate), -to_gate.shift);
     int32_t product = ((gate + 32768) >> 1) * multiply_i16(x, to_y) / 32768;
-    return to_y.shift > 0 ? fit_i16(product * (INT64_C(1) << to_y.shift))
+    return to_y.shift > 0 ? saturate_i16(product * (INT64_C(1) << to_y.shift))
                           : shift_right_rounding(product, -to_y.shift);
 }
 

@@ -1,4 +1,7 @@
 engine_sources += \
+	%D%/curves16.c %D%/curves16.h \
+	%D%/integer_lstm.c \
+	%D%/recurrent.h \
 	%D%/flatbuffer.c %D%/flatbuffer.h \
 	%D%/flexbuffer.c %D%/flexbuffer.h \
 	%D%/hybrid.c %D%/hybrid.h \

@@ -3,12 +3,9 @@
 #include <math.h>
 
 #include "engine/import/tflite/hybrid.h"
+#include "engine/import/tflite/recurrent.h"
 
 enum { INPUT_X };
-/* An LSTM's parameters, counted from its first. Each group is input, forget, cell and output gate,
- * except that the cell gate has no peephole. */
-enum { LSTM_WEIGHTS = 0, LSTM_RECURRENT = 4, LSTM_PEEPHOLES = 8, LSTM_BIASES = 11 };
-enum { LSTM_PROJECTION = 15, LSTM_PARAMETERS = 17 };
 enum { RNN_WEIGHTS, RNN_RECURRENT, RNN_BIAS, RNN_STATE, RNN_PARAMETERS };
 
 struct direction {
@@ -22,7 +19,7 @@ static struct tflite_tensor *input_at(const struct operation *op, size_t index)
     return index < op->n_inputs ? op->inputs[index] : NULL;
 }
 
-static void refuse_inputs(struct operation *op, size_t begin, size_t end, const char *what)
+void recurrent_refuse_inputs(struct operation *op, size_t begin, size_t end, const char *what)
 {
     for (size_t i = begin; i < end; i++) {
         const struct value *value = operation_input(op, i);
@@ -32,13 +29,19 @@ static void refuse_inputs(struct operation *op, size_t begin, size_t end, const 
     }
 }
 
-static struct value *real_parameter(struct operation *op, size_t index)
+struct tflite_tensor *recurrent_parameter(struct operation *op, size_t index)
 {
     struct tflite_tensor *tensor = input_at(op, index);
-    if (!tensor) {
+    if (!tensor)
         operation_refuse(op, ERROR_INVALID, "input %zu is missing", index);
+    return tensor;
+}
+
+static struct value *real_parameter(struct operation *op, size_t index)
+{
+    struct tflite_tensor *tensor = recurrent_parameter(op, index);
+    if (!tensor)
         return NULL;
-    }
     if (!is_hybrid(op->inputs[INPUT_X], tensor))
         return tensor->value;
     affine_prepare_single(op, tensor);
@@ -66,8 +69,7 @@ static struct unary read_activation(struct operation *op, size_t field)
     return (struct unary){UNARY_CLAMP, bounds.lowest, bounds.highest};
 }
 
-/* NULL for zeros, which fit a batch of any size. */
-static struct value *read_state(struct operation *op, size_t index, bool batch_first)
+struct value *recurrent_read_state(struct operation *op, size_t index, bool batch_first)
 {
     struct tflite_tensor *state = input_at(op, index);
     if (!state || !state->is_variable) {
@@ -75,6 +77,13 @@ static struct value *read_state(struct operation *op, size_t index, bool batch_f
         return NULL;
     }
     return state->is_updated ? emit_unsqueeze(op->graph, state->value, INTS(batch_first)) : NULL;
+}
+
+void recurrent_write_state(struct operation *op, size_t index, struct value *state,
+                           bool batch_first)
+{
+    op->inputs[index]->value = emit_squeeze(op->graph, state, INTS(batch_first));
+    op->inputs[index]->is_updated = true;
 }
 
 /* `inputs` are Recurrent's, with the layer's own input for x, and as yet no states. */
@@ -88,7 +97,8 @@ static struct value *emit_direction(struct operation *op, struct direction *dire
     if (op->inputs[INPUT_X]->dtype != DTYPE_F32)
         operation_refuse(op, ERROR_UNSUPPORTED, "%s input", dtype_name(op->inputs[INPUT_X]->dtype));
     for (size_t i = 0; i < n_states; i++)
-        inputs[RECURRENT_H + i] = read_state(op, direction->states + i, attrs->batch_first);
+        inputs[RECURRENT_H + i] =
+            recurrent_read_state(op, direction->states + i, attrs->batch_first);
     if (graph_failed(graph))
         return NULL;
 
@@ -101,24 +111,22 @@ static struct value *emit_direction(struct operation *op, struct direction *dire
         graph_emit(graph, &op_conv, &(struct conv_attrs){.groups = 1}, x, weights, bias);
     struct node *node =
         graph_add_node(graph, &op_recurrent, attrs, inputs, RECURRENT_PEEPHOLES + 1, 1 + n_states);
-    for (size_t i = 0; node && i < n_states; i++) {
-        struct tflite_tensor *state = op->inputs[direction->states + i];
-        state->value = emit_squeeze(graph, node->outputs[1 + i], INTS(attrs->batch_first));
-        state->is_updated = true;
-    }
+    for (size_t i = 0; node && i < n_states; i++)
+        recurrent_write_state(op, direction->states + i, node->outputs[1 + i], attrs->batch_first);
     return node ? node->outputs[0] : NULL;
 }
 
 static struct value *emit_lstm(struct operation *op, struct direction direction, struct value *x)
 {
-    enum { ACTIVATION, CELL_CLIP };
     size_t first = direction.parameters;
-    struct unary activation = read_activation(op, ACTIVATION);
+    struct unary activation = read_activation(op, LSTM_OPTION_ACTIVATION);
     direction.attrs.cell = CELL_LSTM;
     direction.attrs.activations[0].kind = UNARY_SIGMOID;
     direction.attrs.activations[1] = direction.attrs.activations[2] = activation;
-    direction.attrs.cell_clip = fmaxf(flat_f32(op->options, CELL_CLIP), 0);
-    refuse_inputs(op, first + LSTM_PROJECTION, first + LSTM_PARAMETERS, "a projection");
+    direction.attrs.cell_clip = fmaxf(flat_f32(op->options, LSTM_OPTION_CELL_CLIP), 0);
+    recurrent_refuse_inputs(op, first + LSTM_PROJECTION, first + LSTM_PARAMETERS, "a projection");
+    if (op->inputs[INPUT_X]->dtype == DTYPE_I8 && op->row->options != OPTIONS_BIDIRECTIONAL_LSTM)
+        return integer_lstm(op, x, direction.attrs.batch_first);
 
     bool is_coupled = !input_at(op, first + LSTM_WEIGHTS);
     struct value *inputs[RECURRENT_PEEPHOLES + 1] = {x};
@@ -165,7 +173,7 @@ static void lower_lstm(struct operation *op)
         operation_refuse(op, ERROR_UNSUPPORTED, "the basic kernel");
     if (flat_u8(op->options, DIAGONAL))
         operation_refuse(op, ERROR_UNSUPPORTED, "diagonal recurrent weights");
-    refuse_inputs(op, NORMALIZATION, op->n_inputs, "layer normalisation");
+    recurrent_refuse_inputs(op, NORMALIZATION, op->n_inputs, "layer normalisation");
     if (op->n_outputs > 1)
         operation_refuse(op, ERROR_UNSUPPORTED, "states as outputs");
     struct value *x = is_step ? step_as_sequence(op) : operation_input(op, INPUT_X);
@@ -208,7 +216,7 @@ static void lower_bidirectional_lstm(struct operation *op)
     enum { STATES = 1 + 2 * LSTM_PARAMETERS, AUXILIARY = STATES + 4 };
     bool is_time_major = !flat_has(op->options, TIME_MAJOR) || flat_u8(op->options, TIME_MAJOR);
     struct direction direction = forwards(op, is_time_major, ASYMMETRIC);
-    refuse_inputs(op, AUXILIARY, op->n_inputs, "an auxiliary input");
+    recurrent_refuse_inputs(op, AUXILIARY, op->n_inputs, "an auxiliary input");
     direction.states = STATES;
     struct value *x = operation_input(op, INPUT_X), *forward = emit_lstm(op, direction, x);
     direction.attrs.reverse = true;
@@ -221,7 +229,7 @@ static void lower_bidirectional_rnn(struct operation *op)
 {
     enum { TIME_MAJOR, ACTIVATION, MERGES, ASYMMETRIC };
     struct direction direction = forwards(op, flat_u8(op->options, TIME_MAJOR), ASYMMETRIC);
-    refuse_inputs(op, 1 + 2 * RNN_PARAMETERS, op->n_inputs, "an auxiliary input");
+    recurrent_refuse_inputs(op, 1 + 2 * RNN_PARAMETERS, op->n_inputs, "an auxiliary input");
     struct value *x = operation_input(op, INPUT_X);
     struct value *forward = emit_rnn(op, direction, x, ACTIVATION);
     direction.attrs.reverse = true;

@@ -57,6 +57,9 @@ int64_t operation_list_length(struct operation *op, size_t index);
 /* An entry of a custom operator's options. */
 struct flex_value operation_custom_option(struct operation *op, const char *key);
 
+/* One of `count` tensors that only carry the scales of inner results; or NULL, after refusing. */
+struct tflite_tensor *operation_intermediate(struct operation *op, size_t index, size_t count);
+
 /* Another subgraph of the file; or an empty table, after refusing. */
 struct flat_table operation_subgraph(struct operation *op, int32_t index);
 /* Lowers a subgraph into `graph`, the operator's own or a child of it, and returns the results. On

@@ -61,8 +61,8 @@ static enum dtype read_dtype(struct flat_table table, struct unsupported *unsupp
         bool applies;
         const char *name;
     } kinds[] = {
-        {flat_u8(table, TENSOR_IS_VARIABLE) && schema_dtype(type) != DTYPE_F32,
-         "variable tensors that are not float32"},
+        {flat_u8(table, TENSOR_IS_VARIABLE) && (type == TYPE_COMPLEX64 || type == TYPE_INT4),
+         "complex64 or int4 variable tensors"},
         {flat_has(table, TENSOR_SPARSITY) && type == TYPE_INT4, "sparse int4 tensors"},
         {flat_u32(table, TENSOR_EXTERNAL_BUFFER), "tensors stored in another file"},
         {flat_u8(flat_table(table, TENSOR_QUANTIZATION), QUANTIZATION_DETAILS_TYPE),
@@ -90,7 +90,7 @@ static struct affine read_affine(struct flat_table table)
     };
 }
 
-static struct tflite_tensor *find_tensor(struct tensor_list *list, int32_t index)
+struct tflite_tensor *tensor_list_find(struct tensor_list *list, int32_t index)
 {
     if ((size_t)index >= list->tables.count)
         graph_fail(list->graph, ERROR_INVALID,
@@ -191,7 +191,10 @@ static struct value *make_constant(struct tensor_list *list, const struct tflite
 
     if (tensor->is_variable) {
         struct value *sizes = graph_vector_i64(graph, shape.dims, (size_t)shape.rank);
-        return graph_emit(graph, &op_expand, NULL, graph_scalar_f32(graph, 0), sizes);
+        bool has_zero_point = tensor->dtype == DTYPE_I8 && tensor->affine.zero_points.count;
+        int64_t zero = has_zero_point ? flat_i64_at(tensor->affine.zero_points, 0) : 0;
+        return graph_emit(graph, &op_expand, NULL,
+                          graph_constant(graph, tensor->dtype, &(struct shape){0}, &zero), sizes);
     }
 
     uint32_t index = flat_u32(tensor->table, TENSOR_BUFFER);
@@ -223,7 +226,7 @@ static struct value *make_constant(struct tensor_list *list, const struct tflite
 
 struct tflite_tensor *tensor_list_source(struct tensor_list *list, int32_t index)
 {
-    struct tflite_tensor *tensor = find_tensor(list, index);
+    struct tflite_tensor *tensor = tensor_list_find(list, index);
     if (!tensor || tensor->value || tensor->dtype == DTYPE_NONE)
         return tensor;
     if (tensor->imaginary) {
@@ -241,7 +244,7 @@ struct tflite_tensor *tensor_list_source(struct tensor_list *list, int32_t index
 
 struct tflite_tensor *tensor_list_target(struct tensor_list *list, int32_t index)
 {
-    struct tflite_tensor *tensor = find_tensor(list, index);
+    struct tflite_tensor *tensor = tensor_list_find(list, index);
     if (tensor && tensor->value) {
         graph_fail(list->graph, ERROR_INVALID, "tensor %s is written twice", tensor->name);
         return NULL;

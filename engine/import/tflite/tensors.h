@@ -35,6 +35,8 @@ void tensor_list_init(struct tensor_list *list, struct graph *graph,
 /* Turns a copy of a list into that of another subgraph, which is being lowered into `graph`. */
 void tensor_list_enter(struct tensor_list *list, struct graph *graph, struct flat_vector tables);
 
+/* For its declaration alone. NULL on failure. */
+struct tflite_tensor *tensor_list_find(struct tensor_list *list, int32_t index);
 /* A tensor that is about to be read: it has a value, unless it is unsupported. NULL on failure. */
 struct tflite_tensor *tensor_list_source(struct tensor_list *list, int32_t index);
 /* One that is about to be written, and so has none. */

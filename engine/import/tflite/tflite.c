@@ -210,6 +210,16 @@ static void import_operators(struct importer *importer, struct flat_table subgra
     }
 }
 
+struct tflite_tensor *operation_intermediate(struct operation *op, size_t index, size_t count)
+{
+    struct flat_vector indices = read_indices(op->table, OPERATOR_INTERMEDIATES);
+    if (indices.count == count)
+        return tensor_list_find(&op->importer->tensors, flat_i32_at(indices, index));
+    operation_refuse(op, ERROR_UNSUPPORTED, "%zu intermediate tensors, not %zu", indices.count,
+                     count);
+    return NULL;
+}
+
 struct flat_table operation_subgraph(struct operation *op, int32_t index)
 {
     if ((size_t)index < op->importer->subgraphs.count)
