@@ -25,14 +25,9 @@ bool devices_open(struct service *service, struct error *err)
     const struct settings *settings = service->settings;
     if (settings->device.choice == DEVICE_CPU)
         return true;
-    struct gpus_options options = {
-        .module_path = settings->cuda_module,
-        .ordinal = settings->device.gpu < 0 ? EVERY_GPU : settings->device.gpu,
-        .budget_bytes = settings->max_gpu_memory_bytes,
-        .budget_setting = "--max-gpu-memory",
-        .host_budget = &service->budget,
-        .log = log_from_engine,
-    };
+    struct gpus_options options = settings_gpus_options(settings);
+    options.host_budget = &service->budget;
+    options.log = log_from_engine;
     service->gpus = gpus_open(&options, err);
     if (!service->gpus && settings->device.choice == DEVICE_CUDA) {
         error_prefix(err, "--device cuda");

@@ -13,6 +13,7 @@
 #include "daemon/quantity.h"
 #include "daemon/spelling.h"
 #include "daemon/text_file.h"
+#include "engine/gpu.h"
 
 struct setting {
     const char *name;
@@ -561,4 +562,14 @@ void settings_print_help(FILE *out)
             fprintf(out, " [%s]", setting->initial);
         fputc('\n', out);
     }
+}
+
+struct gpus_options settings_gpus_options(const struct settings *settings)
+{
+    return (struct gpus_options){
+        .module_path = settings->cuda_module,
+        .ordinal = settings->device.gpu < 0 ? EVERY_GPU : settings->device.gpu,
+        .budget_bytes = settings->max_gpu_memory_bytes,
+        .budget_setting = "--max-gpu-memory",
+    };
 }

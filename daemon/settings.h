@@ -86,3 +86,5 @@ static inline struct model_options settings_model_options(const struct settings 
     return (struct model_options){.kernels = settings->kernels,
                                   .max_tensor_bytes = settings->max_tensor_bytes};
 }
+
+struct gpus_options settings_gpus_options(const struct settings *settings);

@@ -14,13 +14,8 @@ bool trial_gpu_init(struct trial_gpu *trial, const struct settings *settings, co
 {
     if (settings->device.choice == DEVICE_CPU)
         return true;
-    struct gpus_options wanted = {
-        .module_path = settings->cuda_module,
-        .ordinal = settings->device.gpu,
-        .budget_bytes = settings->max_gpu_memory_bytes,
-        .budget_setting = "--max-gpu-memory",
-        .log = log_from_gpu,
-    };
+    struct gpus_options wanted = settings_gpus_options(settings);
+    wanted.log = log_from_gpu;
     trial->gpus = gpus_open(&wanted, &trial->absence);
     if (!trial->gpus) {
         *err = trial->absence;

@@ -1,4 +1,4 @@
-"""Opening the CUDA module, and what --inspect and --profile say of a GPU."""
+"""Opening the CUDA module, what --inspect and --profile say of a GPU, and subgraphs on one."""
 
 import os
 import subprocess
@@ -7,6 +7,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
+from support.daemon import Daemon
 from support.onnx_writer import Graph
 
 MODULE = os.environ.get("INFERD_EMULATED_MODULE")
@@ -20,6 +21,22 @@ def split_model():
     first = graph.node("MatMul", x, generator.random((2, 2), np.float32), outputs="first")
     sizes = graph.node("Reshape", graph.node("Det", first, outputs="area"), np.array([-1, 1]))
     graph.output(graph.node("MatMul", sizes, generator.random((1, 3), np.float32), outputs="y"))
+    return graph
+
+
+def looping_model(weights):
+    """Multiplies x by the weights `count` times, and then once more if `more` holds."""
+    body, again, stay, graph = Graph(), Graph(), Graph(), Graph()
+    for name in ("iteration", "goes_on", "carried"):
+        body.input(name, None, None)
+    body.output(body.node("Identity", "goes_on", outputs="still"))
+    body.output(body.node("MatMul", "carried", "weights", outputs="next"))
+    again.output(again.node("MatMul", "looped", "weights", outputs="product"))
+    stay.output(stay.node("Neg", "looped", outputs="negated"))
+    graph.constant(weights, "weights")
+    x, count = graph.input("x", np.float32, ["batch", 4]), graph.input("count", np.int64, [])
+    graph.node("Loop", count, np.array(True), x, body=body, outputs="looped")
+    graph.output(graph.node("If", graph.input("more", bool, []), then_branch=again, else_branch=stay, outputs="y"))
     return graph
 
 
@@ -74,6 +91,16 @@ class GpuModule(unittest.TestCase):
     def test_a_module_of_another_build_is_refused(self):
         source = 'static const char *table = "0.0-1"; const void *inferd_cuda_module_v1(void) { return &table; }'
         self.assert_refused("is of build 0.0-1, but inferd is of", module=self.compile_module(source))
+
+    def test_the_layers_of_a_loop_and_a_branch_run_on_the_gpu(self):
+        weights, x = np.random.default_rng(1).random((2, 4, 4), np.float32)
+        with Daemon("--device", "cuda", "--cuda-module", MODULE) as daemon:
+            daemon.load("m", looping_model(weights).to_bytes())
+            for count, more in ((0, False), (3, True), (2, False)):
+                answer = daemon.client.infer("m", {"x": x, "count": np.array(count), "more": np.array(more)})
+                wanted = x @ np.linalg.matrix_power(weights, count + more) * (1 if more else -1)
+                np.testing.assert_allclose(answer["y"], wanted, rtol=1e-5)
+            self.assertEqual(daemon.client.stats("m")["device_execution_count"], 2)
 
     def compile_module(self, source):
         path = self.home / "other.so"

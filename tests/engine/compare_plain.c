@@ -1,14 +1,15 @@
-/* Usage: compare_plain [MODEL_FILE SHAPE]...
+/* Usage: compare_plain [--cuda-module FILE] [MODEL_FILE SHAPE]...
  *
  * Runs each model on random input, fully optimised and on plain kernels without passes, and prints
- * any difference. Where requests may merge, it also checks that merging changes no answer. */
+ * any difference. Where requests may merge, it also checks that merging changes no answer.
+ * With a module the optimised model runs on the GPU, which must accept it in fp16 as well. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/region.h"
-#include "engine/model.h"
+#include "engine/gpu.h"
 #include "engine/passes/passes.h"
 
 static struct tensor random_input(enum dtype dtype, struct shape shape, struct region *memory)
@@ -27,6 +28,7 @@ static struct tensor random_input(enum dtype dtype, struct shape shape, struct r
 
 struct call {
     struct model *model;
+    struct gpu_slot *slot; /* or NULL */
     const struct tensor *x;
     struct region *memory;
     struct error *err;
@@ -45,9 +47,13 @@ static void call_model(void *context, struct worker *worker)
             region_new(call->memory, tensor_bytes(&call->outputs[i]), 1);
     }
     call->mergeable = binding && binding_info(binding)->mergeable;
+    struct run run = {.inputs = call->x, .outputs = places};
+    bool used_gpu = false;
     call->ran =
-        binding && binding_run(binding, worker, &(struct run){.inputs = call->x, .outputs = places},
-                               call->err);
+        binding && (call->slot ? binding_run_on_gpu(binding, call->slot, &run, &used_gpu, call->err)
+                               : binding_run(binding, worker, &run, call->err));
+    if (call->ran && call->slot && !used_gpu)
+        call->ran = error_set(call->err, ERROR_INTERNAL, "it fell back to the CPU");
 }
 
 static bool agree(const struct call *got, const struct call *want, const char *what,
@@ -78,7 +84,7 @@ static bool check_merging(struct pool *pool, const struct call *alone, struct er
     doubled.dims[0] *= 2;
     struct tensor x = random_input(alone->x->dtype, doubled, alone->memory);
     memcpy((char *)x.data + tensor_bytes(alone->x), alone->x->data, tensor_bytes(alone->x));
-    struct call merged = {.model = alone->model, .x = &x, .memory = alone->memory, .err = err};
+    struct call merged = {alone->model, alone->slot, .x = &x, .memory = alone->memory, .err = err};
     pool_call(pool, call_model, &merged);
     for (size_t i = 0; merged.ran && i < model_info(alone->model)->n_outputs; i++) {
         merged.outputs[i].shape.dims[0] -= alone->outputs[i].shape.dims[0];
@@ -87,10 +93,25 @@ static bool check_merging(struct pool *pool, const struct call *alone, struct er
     return merged.ran && agree(&merged, alone, "merged", err);
 }
 
-static bool compare(struct pool *pool, const char *path, struct shape shape, struct error *err)
+/* A GPU may only refuse a model that has nothing for it. */
+static struct model *load_fast(const char *path, struct gpu *gpu, enum precision precision,
+                               struct error *err)
 {
-    OWNED(model) *fast = model_load(path, &(struct model_options){0}, err);
-    if (!fast)
+    struct model_options options = {.gpus = &gpu, .n_gpus = gpu != NULL, .precision = precision};
+    OWNED(model) *model = model_load(path, &options, err);
+    const struct error *refusal = model && gpu ? model_placement(model, gpu).refusal : NULL;
+    if (!refusal || refusal->code == ERROR_UNSUPPORTED)
+        return MOVE(model);
+    *err = *refusal;
+    return NULL;
+}
+
+static bool compare(struct pool *pool, struct gpu *gpu, const char *path, struct shape shape,
+                    struct error *err)
+{
+    OWNED(model) *fast = load_fast(path, gpu, PRECISION_FP32, err);
+    OWNED(model) *halved = fast && gpu ? load_fast(path, gpu, PRECISION_FP16, err) : NULL;
+    if (!fast || (gpu && !halved))
         return false;
     enum dtype dtype = model_info(fast)->inputs[0].dtype;
     /* Integer nodes are what TFLite's roundings mean, so its quantised models keep that pass. */
@@ -105,6 +126,7 @@ static bool compare(struct pool *pool, const char *path, struct shape shape, str
     struct tensor x = random_input(dtype, shape, &memory);
     struct call got = {.model = fast, .x = &x, .memory = &memory, .err = err}, want = got;
     want.model = plain;
+    got.slot = gpu && !model_placement(fast, gpu).refusal ? gpu_slot(gpu, 0) : NULL;
     pool_call(pool, call_model, &got);
     pool_call(pool, call_model, &want);
     return got.ran && want.ran && agree(&got, &want, "optimised", err) &&
@@ -115,12 +137,19 @@ int main(int argc, char **argv)
 {
     struct error err = {0};
     OWNED(pool) *pool = pool_new(2, NULL, &err);
-    int failures = !pool;
-    for (int i = 1; pool && i + 1 < argc; i += 2) {
+    bool has_module = argc > 2 && strcmp(argv[1], "--cuda-module") == 0;
+    OWNED(gpus) *gpus =
+        pool && has_module ? gpus_open(&(struct gpus_options){.module_path = argv[2]}, &err) : NULL;
+    if (!pool || (has_module && !gpus)) {
+        puts(err.message);
+        return EXIT_FAILURE;
+    }
+    int failures = 0;
+    for (int i = has_module ? 3 : 1; i + 1 < argc; i += 2) {
         struct shape shape = {0};
         for (char *at = argv[i + 1]; *at && shape.rank < MAX_RANK; at += *at == ',')
             shape.dims[shape.rank++] = strtoll(at, &at, 10);
-        if (!compare(pool, argv[i], shape, &err)) {
+        if (!compare(pool, gpus ? gpus->at[0] : NULL, argv[i], shape, &err)) {
             printf("%s: %s\n", argv[i], err.message);
             failures++;
         }

@@ -13,16 +13,17 @@ from support.random_onnx import random_onnx
 from support.random_tflite import random_tflite
 
 COMPARE = Path(os.environ["INFERD"]).parent / "tests/engine/compare_plain"
+MODULE = os.environ.get("INFERD_EMULATED_MODULE")
 COUNT, AT_ONCE = int(os.environ.get("RANDOM_GRAPHS", "200")), 200
 
 
 class RandomGraphs(unittest.TestCase):
-    def check(self, generate):
+    def check(self, generate, flags=(), count=COUNT):
         differences = ""
-        for first in range(0, COUNT, AT_ONCE):
+        for first in range(0, count, AT_ONCE):
             with tempfile.TemporaryDirectory() as folder:
-                command = [COMPARE]
-                for seed in range(first, min(first + AT_ONCE, COUNT)):
+                command = [COMPARE, *flags]
+                for seed in range(first, min(first + AT_ONCE, count)):
                     model, shape = generate(seed)
                     Path(folder, f"seed-{seed}").write_bytes(model)
                     command += [f"seed-{seed}", ",".join(map(str, shape))]
@@ -37,3 +38,9 @@ class RandomGraphs(unittest.TestCase):
 
     def test_tflite(self):
         self.check(random_tflite)
+
+    @unittest.skipUnless(MODULE, "needs the emulated CUDA module")
+    def test_on_the_gpu(self):
+        for generate in (random_onnx, random_tflite):
+            with self.subTest(generate.__name__):
+                self.check(generate, ["--cuda-module", MODULE], COUNT // 5)
