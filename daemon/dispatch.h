@@ -99,6 +99,8 @@ void outcome_explain_stop(const struct runner *runner, struct request *request);
 /* Makes a runner for each worker of the scheduler's lanes. Neither needs the lock. */
 bool runners_start(struct service *service, struct error *err);
 void runners_end(struct service *service);
+/* Once the service is ending, waits until all have parked. None wakes again. */
+void runners_await_rest(struct service *service);
 /* Ends a locked section after which a parked runner may have work. */
 void runners_unlock_and_wake(struct service *service);
 /* Sends a parked runner to give its memory back. */

@@ -152,6 +152,8 @@ static void park(struct runner *runner, bool has_run)
         runner->alarm_ns = clock_now_ns() + IDLE_NS_TO_TRIM;
     watcher_set_alarm(runner->service, runner->alarm_ns);
     list_insert_after(&crew->parked, &runner->link);
+    if (runner->service->ending)
+        pthread_cond_broadcast(&runner->service->alarm_moved);
 }
 
 static void run_until_idle(struct runner *runner, struct worker *worker)
@@ -281,6 +283,13 @@ bool runners_start(struct service *service, struct error *err)
     }
     service->pool = pool_new(service->settings->threads, &service->budget, err);
     return service->pool != NULL;
+}
+
+void runners_await_rest(struct service *service)
+{
+    for (size_t i = 0; i < service->n_runners; i++)
+        while (service->runners[i].state != RUNNER_PARKED)
+            pthread_cond_wait(&service->alarm_moved, &service->lock);
 }
 
 void runners_end(struct service *service)

@@ -145,11 +145,13 @@ void service_free(struct service *service)
     pthread_mutex_lock(&service->lock);
     service->ending = true;
     pthread_cond_signal(&service->alarm_moved);
+    runners_await_rest(service);
     pthread_mutex_unlock(&service->lock);
     if (service->has_watcher)
         pthread_join(service->watcher, NULL);
+    /* These free the last versions, and one may still be in the act of waking a runner. */
+    task_threads_free(service->codecs);
     runners_end(service);
-    task_threads_free(service->codecs); /* which free the last versions */
     gpus_free(service->gpus);
     assert(atomic_load(&service->budget.used_bytes) == 0);
     pthread_cond_destroy(&service->alarm_moved);
