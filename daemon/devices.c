@@ -85,7 +85,7 @@ bool service_begin_load(struct service *service, const struct model_settings *se
     struct lane_range wanted = wanted_gpus(service, settings);
     options->n_gpus = wanted.end - wanted.first;
     options->gpus = options->n_gpus ? &service->gpus->at[wanted.first - 1] : NULL;
-    options->precision = (enum precision)settings->precision;
+    options->precision = settings->precision;
     if (settings->device == MODEL_DEVICE_CUDA && !options->n_gpus)
         return refuse_device(service, settings, err);
     pthread_mutex_lock(&service->lock);
@@ -147,7 +147,7 @@ bool devices_choose(struct service *service, struct version *version, struct err
     if (!lanes && obstacle)
         return error_set(err, obstacle->code, "%s", version->gpu_refusal);
     /* At a lower precision, an answer would depend on which device was free. */
-    bool is_exact = (enum precision)version->settings.precision == PRECISION_FP32;
+    bool is_exact = version->settings.precision == PRECISION_FP32;
     if (!lanes || (is_exact && !demands_gpu(service, version)))
         lanes |= LANE_BIT(CPU_LANE);
     version->queue.lanes = lanes;
