@@ -372,6 +372,11 @@ bool settings_blame(const struct settings *settings, const char *name, size_t it
 
 static bool check_together(const struct settings *settings, struct error *err)
 {
+    if (settings->max_header_bytes > 1 << 20) {
+        error_record(err, ERROR_INVALID,
+                     "--max-header-size may be 1M at most, as each connection takes twice that");
+        return settings_blame(settings, "max-header-size", 0, err);
+    }
     if (settings->models_to_load.count && settings->control_mode != CONTROL_EXPLICIT) {
         error_record(err, ERROR_INVALID, "--load-model needs --model-control-mode explicit");
         return settings_blame(settings, "load-model", 0, err);

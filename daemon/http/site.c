@@ -10,7 +10,7 @@
 
 /* It must hold the headers, and bounds the size of a read. More is slower, as each request zeroes
  * it. */
-enum { LEAST_CONNECTION_MEMORY_BYTES = 128 << 10, MOST_HEADER_BYTES = 1 << 20 };
+enum { LEAST_CONNECTION_MEMORY_BYTES = 128 << 10 };
 
 struct site {
     struct lobby lobby;
@@ -165,11 +165,6 @@ static void stop(void *context)
 
 struct site *site_new(const struct venue *venue, struct site_counts *counts, struct error *err)
 {
-    if (venue->settings->max_header_bytes > MOST_HEADER_BYTES) {
-        error_record(err, ERROR_INVALID,
-                     "--max-header-size may be 1M at most, as each connection takes twice that");
-        return NULL;
-    }
     struct site *site = mem_new(1, sizeof *site);
     if (!site) {
         error_no_memory(err);

@@ -179,6 +179,13 @@ class KeyFiles(unittest.TestCase):
             self.assertIn(words, done.stderr)
             self.assertNotIn("0123456789", done.stderr)
 
+    def test_the_check_reads_the_keys(self):
+        command = [os.environ["INFERD"], "--check", "--model-repository", self.folder, "--api-keys", self.folder / "k"]
+        for text, status in ((KEYS, 0), ("short", 1)):
+            (self.folder / "k").write_text(text)
+            done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, check=False)
+            self.assertEqual((done.returncode, "k:1:" in done.stderr), (status, bool(status)), done.stderr)
+
     def test_a_credential_saved_on_windows(self):
         text = f"{'s' * 16}\r\n{'l' * 512}\tMANAGE"
         (self.folder / "inferd.api-keys").write_bytes(text.encode("utf-16"))

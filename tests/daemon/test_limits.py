@@ -49,6 +49,12 @@ class Limits(ServingTest):
             self.assertRegex(status_for(65537), b"(?s)^HTTP/1.1 431.*65537.*--max-header-size is 65536")
             self.assertRegex(status_for(400_000), b"^HTTP/1.1 431")
 
+    def test_header_size_can_be_raised_within_reason(self):
+        with Daemon("--max-header-size", "1M") as daemon:
+            daemon.client.send("GET", "/v2", headers={"X-Filler": "a" * 1_000_000})
+        with self.assertRaisesRegex(AssertionError, "--max-header-size may be 1M at most"):
+            Daemon("--max-header-size", "1025K")
+
     def test_json_depth(self):
         def nested_to(depth):
             return padded_body(0)[:-1] + b',"extra":' + b"[" * (depth - 1) + b"]" * (depth - 1) + b"}"
