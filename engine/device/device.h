@@ -46,7 +46,7 @@ struct gpu {
     size_t n_slots;
     const struct cuda_module *module;
     struct cuda_device *device;
-    char name[16], description[280];
+    char name[24], description[280];
     size_t total_bytes;
     struct budget budget, *host_budget;
     void (*log)(const char *line);
