@@ -1,5 +1,6 @@
 """The library as its users get it: installed, found by pkg-config, and linked into the examples."""
 
+import ctypes
 import os
 import re
 import shlex
@@ -66,8 +67,24 @@ class Installed(unittest.TestCase):
 
     def test_both_libraries_export_the_headers_functions_and_nothing_else(self):
         shared = {name for name, kind in self.symbols("--dynamic", self.lib / "libinferd.so") if kind != "A"}
-        self.assertEqual(shared, {f"{name}@@INFERD_1" for name in self.functions})
+        later = {"inferd_client_set_key": 2}
+        self.assertEqual(shared, {f"{name}@@INFERD_{later.get(name, 1)}" for name in self.functions})
         self.assertEqual({name for name, _ in self.symbols("--extern-only", self.lib / "libinferd.a")}, self.functions)
+
+    @unittest.skipIf(SANITIZERS, "Python cannot load a sanitized library")
+    def test_a_client_can_change_its_key(self):
+        library = ctypes.CDLL(str(self.lib / "libinferd.so"))
+        library.inferd_client_new.restype = ctypes.c_void_p
+        (self.prefix / "keys").write_text(f"{'u' * 16}\n{'m' * 512} manage")
+        with Daemon("--api-keys", self.prefix / "keys", "--socket-port", 0) as daemon:
+            address = re.search(r"listening on (tcp:\S+)", daemon.log())[1]
+            client = ctypes.c_void_p(library.inferd_client_new(address.encode()))
+            self.addCleanup(library.inferd_client_free, client)
+            not_found, unauthenticated, forbidden = 3, 12, 13
+            for key, code in ((b"u" * 16, forbidden), (b"m" * 512, not_found), (None, unauthenticated)) * 2:
+                self.assertEqual(library.inferd_client_set_key(client, key), 0)
+                self.assertEqual(library.inferd_client_load(client, b"absent", PATIENCE_S * 1000), code)
+            self.assertEqual(library.inferd_client_set_key(client, b"m" * 513), 1)
 
     def test_the_manual_names_every_function(self):
         self.assertEqual(

@@ -139,7 +139,7 @@ class Memory(ServingTest):
 
     def test_what_could_never_fit_is_too_large(self):
         for megabytes in (5, 9):  # the first fits until its output is counted
-            with self.refusal(413, "too_large", "--max-request-memory is 8388608"):
+            with self.counted("max_request_memory"), self.refusal(413, "too_large", "--max-request-memory is 8388608"):
                 self.connect().infer("double", {"x": np.ones((megabytes << 16, 4), np.float32)})
 
     def test_what_does_not_fit_now_is_served_later(self):
