@@ -50,8 +50,7 @@ VEC_INLINE void sum_sliding(struct variant v, const struct depthwise_f32 *layer,
         size_t index = start;
         VEC_UNROLL
         for (ptrdiff_t column = 0; column < columns_of(v); column++, index += step) {
-            __asm__(""
-                    : "+r"(index)); /* or else GCC keeps a pointer for each column, on the stack */
+            VEC_OPAQUE(index);
             bool is_inner = column >= v.kernel / 2 && column < columns_of(v) - v.kernel / 2;
             if (!(v.is_whole && is_inner) && (size_t)(at->origin + column) >= width)
                 continue;

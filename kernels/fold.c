@@ -187,6 +187,46 @@ static void softmax_row(float *y, const float *x, size_t n, bool log)
     vf32_store_first(y + whole, rest, log ? shifted - term : power * term);
 }
 
+VEC_INLINE vf32 add_bias(float *x, const float *bias, size_t at, size_t lanes)
+{
+    vf32 sum = vec_load_elements(x + at, lanes, DTYPE_F32);
+    if (bias) {
+        sum += vec_load_elements(bias + at, lanes, DTYPE_F32);
+        vec_store_elements(x + at, lanes, sum, DTYPE_F32);
+    }
+    return sum;
+}
+
+/* One pass over all the rows at a time, so that a short row's folds overlap the next row's work. */
+static void exponentiate_rows(float *x, size_t m, size_t n, const float *bias, size_t bias_stride,
+                              float *factors)
+{
+    size_t rest = n % VEC_LANES, whole = n - rest;
+    for (size_t row = 0; row < m; row++) {
+        const float *own_bias = bias ? bias + row * bias_stride : NULL;
+        vf32 highest = neutral(FOLD_MAX); /* it may miss a NaN, but the sum will not */
+        for (size_t i = 0; i < whole; i += VEC_LANES)
+            highest = vf32_max(add_bias(x + row * n, own_bias, i, VEC_LANES), highest);
+        if (rest)
+            highest = vf32_max(
+                keep_first(FOLD_MAX, add_bias(x + row * n, own_bias, whole, rest), rest), highest);
+        factors[row] = fold_lanes(FOLD_MAX, highest)[0];
+    }
+    for (size_t row = 0; row < m; row++, x += n) {
+        vf32 highest = vf32_splat(factors[row]), sum = {0};
+        for (size_t begin = 0; begin < whole; begin += BLOCK * VEC_LANES) {
+            vf32 part = {0};
+            for (size_t i = begin; i < MIN(begin + BLOCK * VEC_LANES, whole); i += VEC_LANES)
+                part += exponentiate(x + i, x + i, VEC_LANES, highest, false);
+            sum += part;
+        }
+        if (rest)
+            sum += keep_first(FOLD_SUM, exponentiate(x + whole, x + whole, rest, highest, false),
+                              rest);
+        factors[row] = 1 / fold_lanes(FOLD_SUM, sum)[0];
+    }
+}
+
 VEC_INLINE void softmax_lanes(float *y, const float *x, size_t n, size_t stride, size_t lanes,
                               bool log)
 {
@@ -257,6 +297,6 @@ static void normalize_row(float *y, const float *x, size_t n, const struct norma
 
 void ISA(fold_fill)(struct kernels *kernels)
 {
-    kernels->fold = (struct fold_kernels){fold_row_f32, fold_columns_f32, softmax_row,
-                                          softmax_columns, normalize_row};
+    kernels->fold = (struct fold_kernels){fold_row_f32,    fold_columns_f32,  softmax_row,
+                                          softmax_columns, exponentiate_rows, normalize_row};
 }

@@ -22,5 +22,10 @@ struct fold_kernels {
     void (*softmax_row)(float *y, const float *x, size_t n, bool log);
     void (*softmax_columns)(float *y, const float *x, size_t n, size_t stride, size_t columns,
                             bool log);
+    /* Softmax of m rows plus a bias, in place, but for the last step: that would multiply each row
+     * by its factor. The bias may be NULL, and its stride 0. A row that would be NaN has that
+     * factor. */
+    void (*exponentiate_rows)(float *x, size_t m, size_t n, const float *bias, size_t bias_stride,
+                              float *factors);
     void (*normalize_row)(float *y, const float *x, size_t n, const struct normalization *how);
 };

@@ -108,7 +108,7 @@ VEC_INLINE void prefetch_tile(const float *row, size_t stride, size_t rows, size
 {
     VEC_UNROLL
     for (size_t i = 0; i < rows; i++, row += stride) {
-        __asm__("" : "+r"(row)); /* or else GCC works out each line's address apart */
+        VEC_OPAQUE(row);
         VEC_UNROLL
         for (size_t j = 0; j < vectors * VEC_LANES; j += CACHE_LINE_BYTES / sizeof(float))
             __builtin_prefetch(row + j);

@@ -30,6 +30,10 @@
 #define VEC_UNROLL _Pragma("GCC unroll 32")
 #endif
 
+/* Hides where an address comes from. Otherwise GCC works out each one of an unrolled loop ahead of
+ * time, and keeps them on the stack. */
+#define VEC_OPAQUE(address) __asm__("" : "+r"(address))
+
 typedef float vf32 __attribute__((vector_size(4 * VEC_LANES)));
 typedef int32_t vi32 __attribute__((vector_size(4 * VEC_LANES)));
 typedef uint32_t vu32 __attribute__((vector_size(4 * VEC_LANES)));

@@ -1,6 +1,7 @@
-/* kernels/winograd.h: the transforms of Winograd's F(2x2, 3x3) and F(4x4, 3x3).
+/* kernels/winograd.h: the transforms of Winograd's F(2, 3) and F(4, 3), in two dimensions.
  *
- * A tile of `size` x `size` outputs comes from (size + 2)^2 products instead of 9 size^2. */
+ * A tile of height x width outputs comes from (height + 2)(width + 2) products instead of nine for
+ * each. It is 2x2, 4x2 or 4x4. */
 #pragma once
 #include <stddef.h>
 
@@ -11,8 +12,13 @@
 
 enum { WINOGRAD_LARGEST_SPAN = 6 };
 
+struct winograd_tile {
+    size_t height, width;
+};
+
 struct winograd_input {
-    size_t size, channels;
+    struct winograd_tile size;
+    size_t channels;
     /* Row by row; pixels outside the image point at zeros. */
     const float *pixels[WINOGRAD_LARGEST_SPAN * WINOGRAD_LARGEST_SPAN];
     float *out; /* the channels of each position, rounded up to whole vectors */
@@ -21,7 +27,8 @@ struct winograd_input {
 
 /* y = clamp(transform(products) + bias + addend), for the rows and columns inside the image. */
 struct winograd_output {
-    size_t size, channels, rows, columns;
+    struct winograd_tile size;
+    size_t channels, rows, columns;
     const float *products;
     size_t position_stride;
     const float *bias, *addend; /* either may be NULL; the addend may be y */
@@ -45,5 +52,10 @@ struct winograd_late {
 struct winograd_kernels {
     void (*input)(const struct winograd_input *tile);
     void (*output)(const struct winograd_output *tile);
+    /* F(3, 4) down the rows alone, at the points of F(4, 3). The first turns n floats of six rows
+     * into six lines. The second ignores `size`, and takes any number of columns, whose products
+     * are each rounded up to whole vectors. */
+    void (*input_rows)(float *lines, size_t line_stride, const float *const *rows, size_t n);
+    void (*output_rows)(const struct winograd_output *tile);
     void (*multiply_late)(const struct winograd_late *product); /* NULL where it gains nothing */
 };

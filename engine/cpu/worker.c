@@ -15,14 +15,16 @@ static bool take_tasks(struct worker *owner, size_t first_lane, void *scratch,
 {
     for (size_t turn = 0; turn < owner->n_lanes; turn++) {
         struct lane *lane = &owner->lanes[(first_lane + turn) % owner->n_lanes];
-        while (atomic_load_explicit(&lane->next, memory_order_relaxed) < lane->end) {
+        while (atomic_load_explicit(&lane->unclaimed, memory_order_relaxed) > 0) {
             if (worker_is_stopped(owner))
                 return true;
             if (leave && atomic_load_explicit(leave, memory_order_relaxed))
                 return false;
-            size_t task = atomic_fetch_add_explicit(&lane->next, 1, memory_order_relaxed);
-            if (task < lane->end)
-                owner->function(owner->context, task, scratch);
+            if (atomic_fetch_sub_explicit(&lane->unclaimed, 1, memory_order_relaxed) <= 0)
+                break;
+            size_t task = turn ? atomic_fetch_sub_explicit(&lane->end, 1, memory_order_relaxed) - 1
+                               : atomic_fetch_add_explicit(&lane->next, 1, memory_order_relaxed);
+            owner->function(owner->context, task, scratch);
         }
     }
     return true;
@@ -59,9 +61,11 @@ static void run_loop(struct parallel *parallel, size_t n_tasks, task_function *f
     worker->context = context;
     worker->n_lanes = n_lanes;
     for (size_t i = 0, begin = 0; i < n_lanes; i++) {
+        size_t count = n_tasks / n_lanes + (i < n_tasks % n_lanes);
+        atomic_store_explicit(&worker->lanes[i].unclaimed, (ptrdiff_t)count, memory_order_relaxed);
         atomic_store_explicit(&worker->lanes[i].next, begin, memory_order_relaxed);
-        begin += n_tasks / n_lanes + (i < n_tasks % n_lanes);
-        worker->lanes[i].end = begin;
+        begin += count;
+        atomic_store_explicit(&worker->lanes[i].end, begin, memory_order_relaxed);
     }
     atomic_store(&worker->state, LOOP_OPEN);
     worker->call_helpers(worker, n_lanes - 1);

@@ -5,10 +5,11 @@
 #include "engine/plan/plan.h"
 
 /* A run of neighbouring tasks. Each thread has one to start on, so that from step to step it tends
- * to get the part of the image that is in its cache; then it takes from the others. */
+ * to get the part of the image that is in its cache. Then it takes from the far end of the others,
+ * which leaves their threads to go on in order. */
 struct lane {
-    _Alignas(MEM_ALIGNMENT) atomic_size_t next;
-    size_t end;
+    _Alignas(MEM_ALIGNMENT) atomic_ptrdiff_t unclaimed;
+    atomic_size_t next, end;
 };
 
 struct worker {

@@ -120,6 +120,10 @@ static void pack(const struct job *job, float *to, const float *from, size_t row
     for (size_t first = 0; first < columns; first += job->panel_width) {
         size_t n = MIN(job->panel_width, columns - first);
         size_t padded = round_up(n, job->step->kernels->lanes);
+        if (padded == columns) { /* one panel, as it is */
+            memcpy(to, from, rows * columns * sizeof(float));
+            return;
+        }
         if (padded != n)
             memset(to, 0, rows * padded * sizeof(float));
         for (size_t row = 0; row < rows; row++, to += padded)
@@ -192,15 +196,24 @@ static void attend_block(const void *context, size_t task, void *scratch)
     struct binary_operand all_scores = {.at = scores, .row_stride = job->keys};
 
     multiply(job, scores, rows_of(job, QUERIES, matrix, first), keys, m, job->keys, job->depth);
+    struct binary_operand bias = {0};
     if (step->in[BIAS].dtype != DTYPE_NONE)
-        step->kernels->elementwise.binary_f32(scores, all_scores, rows_of(job, BIAS, matrix, first),
-                                              m, job->keys, BINARY_ADD);
-    for (float *row = scores; row < scores + m * job->keys; row += job->keys) {
-        step->kernels->fold.softmax_row(row, row, job->keys, false);
-        if (attrs->zeroes_nan && isnan(row[0])) /* then the whole row is NaN */
-            memset(row, 0, job->keys * sizeof(float));
+        bias = rows_of(job, BIAS, matrix, first);
+    if (bias.is_splat)
+        step->kernels->elementwise.binary_f32(scores, all_scores, bias, m, job->keys, BINARY_ADD);
+    float factors[BLOCK_ROWS];
+    step->kernels->fold.exponentiate_rows(scores, m, job->keys, bias.is_splat ? NULL : bias.at,
+                                          bias.row_stride, factors);
+    for (size_t i = 0; attrs->zeroes_nan && i < m; i++) {
+        if (isnan(factors[i])) {
+            memset(scores + i * job->keys, 0, job->keys * sizeof(float));
+            factors[i] = 1;
+        }
     }
     multiply(job, y, all_scores, keys + job->key_floats, m, job->width, job->keys);
+    step->kernels->elementwise.binary_f32(y, (struct binary_operand){y, job->width, false},
+                                          (struct binary_operand){factors, 1, true}, m, job->width,
+                                          BINARY_MUL);
 }
 
 static bool run(const struct step *step, struct error *err UNUSED)

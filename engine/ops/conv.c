@@ -47,7 +47,8 @@ static struct conv_filter step_filter(const struct step *step)
 {
     const struct conv_attrs *attrs = step->attrs;
     struct conv_filter filter = conv_step_filter(step, attrs->groups);
-    filter.tile = step->prepared ? ((const struct conv_weights *)step->prepared)->tile : 0;
+    if (step->prepared)
+        filter.shortcut = ((const struct conv_weights *)step->prepared)->shortcut;
     return filter;
 }
 

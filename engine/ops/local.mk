@@ -79,6 +79,7 @@ engine_sources += \
 	%D%/conv/weights.c \
 	%D%/conv/winograd.c %D%/conv/winograd.h \
 	%D%/conv/winograd_late.c \
+	%D%/conv/winograd_rows.c \
 	%D%/hybrid.c \
 	%D%/lookup.c \
 	%D%/matmul.c \

@@ -13,7 +13,7 @@ enum {
     /* Each thread computes again the rows that a tall kernel reaches beyond its share. */
     MOST_TALL_KERNELS = 3,
     /* Where sizes vary, go by the rule that networks grow wide as their images shrink. */
-    GUESSED_PIXELS = 64 * 64,
+    GUESSED_PIXELS = 80 * 80,
     GUESSED_WIDE_CHANNELS = 160,
 };
 
@@ -134,8 +134,23 @@ static bool is_closed(const struct candidate *candidate)
     return uses == inner_uses && (last == &op_conv || last == &op_pool || last == &op_concat);
 }
 
+/* The mean over the image that a squeeze-excite block takes next, before it scales the image. */
+static struct node *find_squeeze(const struct node *last)
+{
+    struct node *mean = last->next;
+    struct error ignored;
+    unsigned axes;
+    if (!mean || mean->op != &op_reduce || mean->inputs[0] != last->outputs[0] ||
+        ((const struct reduce_attrs *)mean->attrs)->kind != REDUCE_MEAN || !mean->inputs[1] ||
+        !mean->inputs[1]->is_constant ||
+        !axes_resolve(&mean->inputs[1]->type, 4, true, &axes, &ignored) ||
+        axes != (AXIS_BIT(1) | AXIS_BIT(2)))
+        return NULL;
+    return mean;
+}
+
 /* Of the runs of nodes from `first` on that hide a large image, the one that ends in the smallest;
- * or the first to end in one that fits the cache well. */
+ * or the first to end in one that fits the cache well. One layer will do if it can take a mean. */
 static struct candidate find_chain(struct node *first, size_t cache_bytes)
 {
     struct candidate all = {0}, best = {0};
@@ -153,7 +168,8 @@ static struct candidate find_chain(struct node *first, size_t cache_bytes)
 
         all.nodes[all.count++] = node;
         size_t bytes = image_bytes(node->outputs[0]);
-        if (largest > cache_bytes / 3 && bytes <= best_bytes && is_closed(&all)) {
+        bool gains = largest > cache_bytes / 2 || (all.count == 1 && find_squeeze(node));
+        if (gains && bytes <= best_bytes && is_closed(&all)) {
             best = all;
             best_bytes = bytes;
         }
@@ -162,21 +178,6 @@ static struct candidate find_chain(struct node *first, size_t cache_bytes)
         largest = MAX(largest, bytes);
     }
     return best;
-}
-
-/* The mean over the image that a squeeze-excite block takes next, before it scales the image. */
-static struct node *find_squeeze(const struct node *last)
-{
-    struct node *mean = last->next;
-    struct error ignored;
-    unsigned axes;
-    if (!mean || mean->op != &op_reduce || mean->inputs[0] != last->outputs[0] ||
-        ((const struct reduce_attrs *)mean->attrs)->kind != REDUCE_MEAN || !mean->inputs[1] ||
-        !mean->inputs[1]->is_constant ||
-        !axes_resolve(&mean->inputs[1]->type, 4, true, &axes, &ignored) ||
-        axes != (AXIS_BIT(1) | AXIS_BIT(2)))
-        return NULL;
-    return mean;
 }
 
 /* A sweep has not yet reached the later layers, whose inputs may have been replaced. */

@@ -104,8 +104,8 @@ TEST(small_images_and_those_used_elsewhere_stay_out_of_chains)
     const char *text = "input x: f32[N,%s,4]; const e: f32[64,1,1,4] = random;"
                        "const p: f32[4,1,1,64] = random; wide = Conv(x, e); y = Conv(wide, p);"
                        "output y; %s";
-    ASSERT_MENTIONS(test_model_text(test_model(test_format(text, "64,64", ""), NULL)), "Chain");
+    ASSERT_MENTIONS(test_model_text(test_model(test_format(text, "80,80", ""), NULL)), "Chain");
     ck_assert(!strstr(test_model_text(test_model(test_format(text, "8,8", ""), NULL)), "Chain"));
-    ck_assert(!strstr(test_model_text(test_model(test_format(text, "64,64", "output wide"), NULL)),
+    ck_assert(!strstr(test_model_text(test_model(test_format(text, "80,80", "output wide"), NULL)),
                       "Chain"));
 }

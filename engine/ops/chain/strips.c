@@ -7,10 +7,10 @@
 #include "base/checked.h"
 #include "base/mem.h"
 #include "engine/ops/chain/chain.h"
-#include "engine/ops/conv/conv.h"
+#include "engine/ops/conv/tiling.h"
 
-/* With fewer rows than this in all, the threads share each layer instead of the strips. */
-enum { FEWEST_ROWS_TO_SHARE = 12 };
+/* With fewer rows than this in all, there may be too few strips for the threads. */
+enum { FEWEST_ROWS_TO_SHARE = 16, ROOM_EIGHTHS = 3 };
 
 struct rows {
     int64_t begin, end;
@@ -31,7 +31,6 @@ struct job {
     struct tensor slots[CHAIN_SLOTS];
     struct stage stages[CHAIN_MOST_LAYERS];
     size_t last, images, strips, buffer_bytes;
-    int64_t strip_rows;
     uint64_t serial;
 };
 
@@ -69,7 +68,9 @@ static struct rows rows_read(const struct job *job, size_t index, size_t input, 
         return height == 1 ? (struct rows){0, 1} : out;
     const struct window_axis *down = &job->stages[index].down;
     int64_t begin = clamp_row(out.begin * down->stride - down->before, 0, height);
-    int64_t end = (out.end - 1) * down->stride - down->before + down->kernel;
+    /* A last, partial tile of Winograd's reads on to the image's end. */
+    int64_t end =
+        out.end == down->out ? height : (out.end - 1) * down->stride - down->before + down->kernel;
     return (struct rows){begin, clamp_row(end, begin, height)};
 }
 
@@ -84,9 +85,9 @@ static void plan_strip(const struct job *job, struct rows strip, const struct ro
         const struct stage *stage = &job->stages[i];
         const struct chain_layer *layer = &job->attrs->layers[i];
         if (stage->home == i) {
-            int64_t mask = stage->grain - 1;
-            needed[i].begin = MIN(needed[i].begin, needed[i].end) & ~mask;
-            needed[i].end = MAX(MIN((needed[i].end + mask) & ~mask, stage->height), held[i].end);
+            int64_t begin = MIN(needed[i].begin, needed[i].end), grain = stage->grain;
+            int64_t end = MIN((needed[i].end + grain - 1) / grain * grain, stage->height);
+            needed[i] = (struct rows){begin - begin % grain, MAX(end, held[i].end)};
             missing[i] = (struct rows){MAX(needed[i].begin, held[i].end), needed[i].end};
         }
         for (size_t j = 0; layer->kind != CHAIN_CONCAT && j < CHAIN_LAYER_INPUTS; j++) {
@@ -99,17 +100,28 @@ static void plan_strip(const struct job *job, struct rows strip, const struct ro
     }
 }
 
-/* Sizes the buffers for strips that start at `first` and every `step` rows after it. A thread that
- * starts afresh needs the most. */
-static size_t size_buffers(struct job *job, int64_t strip_rows, int64_t first, int64_t step)
+static size_t count_grains(const struct job *job)
 {
-    int64_t height = job->stages[job->last].height;
-    struct rows none[CHAIN_MOST_LAYERS] = {0}, needed[CHAIN_MOST_LAYERS],
-                missing[CHAIN_MOST_LAYERS];
+    return ceil_div((size_t)job->stages[job->last].height, (size_t)job->stages[job->last].grain);
+}
+
+static struct rows strip_rows(const struct job *job, size_t strip)
+{
+    const struct stage *last = &job->stages[job->last];
+    int64_t begin = (int64_t)share_start(count_grains(job), job->strips, strip);
+    int64_t end = (int64_t)share_start(count_grains(job), job->strips, strip + 1);
+    return (struct rows){begin * last->grain, MIN(end * last->grain, last->height)};
+}
+
+/* Sizes the buffers for strips [begin, end). A thread that starts afresh needs the most. */
+static size_t size_buffers(struct job *job, size_t begin, size_t end)
+{
+    struct rows none[CHAIN_MOST_LAYERS] = {0};
+    struct rows needed[CHAIN_MOST_LAYERS], missing[CHAIN_MOST_LAYERS];
     for (size_t i = 0; i < job->last; i++)
         job->stages[i].capacity = 0;
-    for (int64_t row = first; row < height; row += step) {
-        plan_strip(job, (struct rows){row, MIN(row + strip_rows, height)}, none, needed, missing);
+    for (size_t strip = begin; strip < end; strip++) {
+        plan_strip(job, strip_rows(job, strip), none, needed, missing);
         for (size_t i = 0; i < job->last; i++)
             job->stages[i].capacity = MAX(job->stages[i].capacity, needed[i].end - needed[i].begin);
     }
@@ -146,7 +158,7 @@ static void describe_stage(struct job *job, size_t index)
     if (offset) {
         const struct conv_weights *weights =
             (const void *)((const char *)job->step->prepared + offset);
-        stage->grain = (int64_t)MAX(weights->tile, 1);
+        stage->grain = (int64_t)MAX(weights->shortcut.tile.height, 1);
     }
     for (size_t j = 0, channel = 0; layer->kind == CHAIN_CONCAT && j < chain_layer_n_inputs(layer);
          j++) {
@@ -154,30 +166,34 @@ static void describe_stage(struct job *job, size_t index)
         part->home = index;
         part->first_channel = channel;
         part->row_floats = 0;
-        stage->grain = MAX(stage->grain, part->grain);
+        if (stage->grain % part->grain)
+            stage->grain *= part->grain % stage->grain ? part->grain : part->grain / stage->grain;
         channel += (size_t)job->slots[layer->inputs[j]].shape.dims[3];
     }
 }
 
-/* The tallest strips that leave most of the cache to the weights, the input and the output. */
-static void choose_strips(struct job *job, size_t threads)
+static void cut_into(struct job *job, size_t strips)
 {
-    int64_t height = job->stages[job->last].height, grain = job->stages[job->last].grain;
-    int64_t middle = height / 2 / grain * grain, most = height;
-    if (threads > 1)
-        most = (int64_t)ceil_div((size_t)height, ceil_div(4 * threads, job->images));
-    size_t room = job->step->kernels->cache_bytes * 3 / 8;
-    int64_t rows = grain;
-    for (; 2 * rows <= most; rows *= 2)
-        if (size_buffers(job, 2 * rows, MAX(middle - rows, 0), height) > room)
-            break;
-    job->strip_rows = rows;
-    job->strips = ceil_div((size_t)height, (size_t)rows);
-    job->buffer_bytes = size_buffers(job, rows, 0, rows);
+    job->strips = MIN(strips, count_grains(job));
+    job->buffer_bytes = size_buffers(job, 0, job->strips);
 }
 
-/* Returns whether the threads take whole strips, with buffers in their scratch memory. */
-static bool job_init(struct job *job, const struct step *step, size_t threads)
+/* The fewest strips that leave most of the cache to the weights and the input. */
+static size_t count_strips(struct job *job)
+{
+    size_t room = job->step->kernels->cache_bytes * ROOM_EIGHTHS / 8, grains = count_grains(job);
+    size_t row_bytes = job->step->n_out > 1 ? job->stages[job->last].row_floats * sizeof(float) : 0;
+    for (job->strips = 1; job->strips < grains; job->strips += job->strips / 2 + 1) {
+        struct rows rows = strip_rows(job, job->strips / 2);
+        size_t bytes = size_buffers(job, job->strips / 2, job->strips / 2 + 1);
+        if (bytes <= room && (size_t)(rows.end - rows.begin) * row_bytes <= room - bytes)
+            break;
+    }
+    return job->strips;
+}
+
+/* As for one thread, since the workspace is sized before the threads are known. */
+static void job_init(struct job *job, const struct step *step)
 {
     job->step = step;
     job->attrs = step->attrs;
@@ -186,14 +202,25 @@ static bool job_init(struct job *job, const struct step *step, size_t threads)
     chain_step_slots(step, job->slots);
     for (size_t i = 0; i <= job->last; i++)
         describe_stage(job, i);
+    cut_into(job, count_strips(job));
+}
 
-    choose_strips(job, 1); /* the workspace is sized before the threads are known */
-    if (job->buffer_bytes > NESTING_BYTES ||
-        job->images * (size_t)job->stages[job->last].height < FEWEST_ROWS_TO_SHARE)
-        return false;
-    if (threads > 1)
-        choose_strips(job, threads);
-    return true;
+/* Then the buffers are in the workspace, and the threads share each layer of each strip. */
+static bool may_share_layers(const struct job *job)
+{
+    return job->buffer_bytes > NESTING_BYTES ||
+           job->images * count_grains(job) < FEWEST_ROWS_TO_SHARE;
+}
+
+/* Gives each thread as many strips, and at least two, so that a slow one can be relieved. */
+static void share_strips(struct job *job, size_t threads)
+{
+    size_t alone = job->strips, strips = MAX(alone, ceil_div(2 * threads, job->images));
+    strips = job->images % threads ? round_up(strips, threads) : strips;
+    if (threads > 1 && strips != alone)
+        cut_into(job, strips);
+    if (job->buffer_bytes > NESTING_BYTES)
+        cut_into(job, alone);
 }
 
 /* One strip on its way through. */
@@ -326,13 +353,12 @@ static void average_rows(const struct strip *strip, struct rows rows)
 static void run_strip(const struct job *job, size_t task, struct progress *progress, float *buffers,
                       struct parallel *parallel)
 {
-    int64_t first = (int64_t)(task % job->strips) * job->strip_rows;
-    if (progress->serial != job->serial || progress->next_task != task || first == 0)
+    struct rows rows = strip_rows(job, task % job->strips);
+    if (progress->serial != job->serial || progress->next_task != task || rows.begin == 0)
         *progress = (struct progress){.serial = job->serial};
     progress->next_task = task + 1;
 
     struct strip strip = {job, task / job->strips, buffers, progress->held, parallel};
-    struct rows rows = {first, MIN(first + job->strip_rows, job->stages[job->last].height)};
     struct rows needed[CHAIN_MOST_LAYERS], missing[CHAIN_MOST_LAYERS];
     plan_strip(job, rows, strip.held, needed, missing);
     for (size_t i = 0; i < job->last; i++)
@@ -367,15 +393,13 @@ static void run_task(const void *context, size_t task, void *scratch)
               &serial.parallel);
 }
 
-static bool has_no_rows(const struct step *step)
-{
-    return !shape_span(&step->out->shape, 0, 2);
-}
-
 size_t chain_workspace_bytes(const struct step *step)
 {
+    if (!shape_span(&step->out->shape, 0, 2))
+        return 0;
     struct job job;
-    return has_no_rows(step) || job_init(&job, step, 1) ? 0 : MAX(job.buffer_bytes, 1);
+    job_init(&job, step);
+    return may_share_layers(&job) ? MAX(job.buffer_bytes, 1) : 0;
 }
 
 bool chain_run(const struct step *step, struct error *err UNUSED)
@@ -383,7 +407,11 @@ bool chain_run(const struct step *step, struct error *err UNUSED)
     static atomic_uint_fast64_t runs;
     struct job job;
     job.serial = ++runs;
-    if (job_init(&job, step, step->parallel->threads)) {
+    job_init(&job, step);
+    size_t threads = step->parallel->threads;
+    if (!may_share_layers(&job) ||
+        (job.buffer_bytes <= NESTING_BYTES && job.images * count_grains(&job) >= 3 * threads)) {
+        share_strips(&job, threads);
         step_parallel(step, job.images * job.strips, run_task, &job);
         return true;
     }

@@ -18,14 +18,20 @@ bool conv_check_per_channel(const struct type *parameter, const struct type *fil
 double conv_operations(const struct step *step);
 unsigned conv_mixed_axes(const struct node *node);
 
+/* One of the algorithms with fewer multiplications, or NULL; and the outputs of one of its tiles.
+ */
+struct conv_shortcut {
+    const struct conv_algorithm *algorithm;
+    struct winograd_tile tile;
+};
+
 /* A dense layer counts as a 1x1 convolution. */
 struct conv_filter {
     size_t filters, height, width, depth, groups;
     struct tensor weights;
     struct tensor zero_points; /* DTYPE_NONE for floats */
     bool is_symmetric; /* known at load to have its zero points in the middle of the range */
-    size_t tile;       /* the outputs along a side of a Winograd tile, or 0 not to use them */
-    bool is_transformed_late; /* for Winograd: in each run, rather than at load */
+    struct conv_shortcut shortcut;
 };
 
 struct conv_filter conv_step_filter(const struct step *step, int64_t groups);
@@ -149,7 +155,7 @@ struct conv_algorithm {
 
 /* The first two take floats and bytes. */
 extern const struct conv_algorithm conv_plain, conv_blas, conv_depthwise, conv_depthwise_integer,
-    conv_gemm_f32, conv_gemm_integer, conv_winograd, conv_winograd_late;
+    conv_gemm_f32, conv_gemm_integer, conv_winograd, conv_winograd_late, conv_winograd_rows;
 
 /* The tuned algorithms hold a few pixels' taps in scratch memory, so filters have a largest size.
  */
@@ -158,7 +164,7 @@ enum { CONV_LARGEST_FILTER = 1 << 16, CONV_DEPTHWISE_INTEGER_TAPS = 256 };
 /* Weights in the form that an algorithm wants them. One block holds this and what follows it. */
 struct conv_weights {
     const struct conv_algorithm *algorithm;
-    size_t tile; /* these two are the filter's */
+    struct conv_shortcut shortcut; /* these two are the filter's */
     bool is_symmetric;
     _Alignas(64) char packed[];
 };

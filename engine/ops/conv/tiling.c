@@ -4,6 +4,7 @@ enum {
     BLOCK_INPUT_BYTES = 256 << 10, /* leaves most of a second-level cache to weights and outputs */
     FEWEST_BLOCK_ROWS = 48,        /* with fewer, fetching a panel costs more than using it */
     MOST_BLOCK_ROWS = 256,
+    WAITING_ROWS = 24,
     TASKS_PER_THREAD = 8,           /* so that a slow thread holds the others up little */
     LEAST_TASK_PRODUCTS = 400000,   /* a few microseconds */
     MOST_TASK_PRODUCTS = 200000000, /* a few milliseconds, so that a run can be stopped */
@@ -40,7 +41,8 @@ struct tiling tiling_plan(const struct conv_job *job, size_t rows, size_t depth,
     size_t block_rows = MIN(MAX(BLOCK_INPUT_BYTES / row_bytes, FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS);
     tiling.row_blocks = MAX((rows + block_rows / 2) / block_rows, ceil_div(rows, max_rows));
 
-    double products = (double)rows * (double)depth * (double)columns;
+    /* However few the rows are, the weights take as long to arrive. */
+    double products = (double)MAX(rows, WAITING_ROWS) * (double)depth * (double)columns;
     double shared = MIN(products / LEAST_TASK_PRODUCTS, (double)(threads * TASKS_PER_THREAD));
     size_t wanted = (size_t)MAX(threads > 1 ? shared : 1, products / MOST_TASK_PRODUCTS + 1);
 

@@ -14,8 +14,8 @@ static const struct conv_algorithm *choose(const struct conv_filter *filter,
     if (kernels->family == KERNELS_BLAS)
         return size <= CONV_LARGEST_FILTER ? &conv_blas : &conv_plain;
 
-    if (filter->tile)
-        return filter->is_transformed_late ? &conv_winograd_late : &conv_winograd;
+    if (filter->shortcut.algorithm)
+        return filter->shortcut.algorithm;
     bool is_depthwise =
         filter->depth == 1 && filter->groups == filter->filters && filter->groups > 1;
     if (is_depthwise && !is_quantized)
@@ -39,7 +39,7 @@ void conv_weights_init(struct conv_weights *weights, const struct conv_filter *f
 {
     memset(weights, 0, conv_weights_bytes(filter, kernels));
     weights->algorithm = choose(filter, kernels);
-    weights->tile = filter->tile;
+    weights->shortcut = filter->shortcut;
     weights->is_symmetric = filter->is_symmetric;
     weights->algorithm->pack(filter, kernels, weights->packed);
 }
@@ -67,7 +67,7 @@ const struct conv_weights *conv_weights_of(const struct step *step,
 void conv_run(struct conv_job *job, const struct conv_weights *weights)
 {
     job->packed = weights->packed;
-    job->filter.tile = weights->tile;
+    job->filter.shortcut = weights->shortcut;
     job->filter.is_symmetric = weights->is_symmetric;
     if (weights->algorithm->takes_hard_swish && job->activation.kind == UNARY_HARD_SWISH) {
         job->early_activation = job->activation;

@@ -10,30 +10,29 @@
 
 enum {
     MOST_CHANNELS = 2048,
-    BLOCK_BYTES = 384 << 10, /* of transformed tiles, which should stay in the second-level cache */
     MOST_BLOCK_TILES = 256,
     WIDEST_PANEL = 64,
 };
 
-static size_t positions_of(size_t size)
+static size_t positions_of(struct winograd_tile size)
 {
-    return (size + 2) * (size + 2);
+    return (size.height + 2) * (size.width + 2);
 }
 
 /* With fewer rows than this, a product waits for its weights to come from memory. */
 static size_t balanced_rows(const struct kernels *kernels)
 {
-    return kernels->lanes * 3 / 2;
+    return kernels->lanes * 7 / 4;
 }
 
 /* In multiplications for each weight of one tap. */
-static double cost(size_t size, size_t height, size_t width, const struct conv_filter *filter,
-                   const struct kernels *kernels)
+static double cost(struct winograd_tile size, size_t height, size_t width,
+                   const struct conv_filter *filter, const struct kernels *kernels)
 {
     const double transform = 16; /* one transformed number takes as long as this many products */
-    double tiles = (double)ceil_div(height, size) * (double)ceil_div(width, size);
+    double tiles = (double)ceil_div(height, size.height) * (double)ceil_div(width, size.width);
     double rows = MAX(tiles, (double)balanced_rows(kernels));
-    if (size == 1)
+    if (size.height == 1)
         return 9 * rows;
     return (double)positions_of(size) *
            (rows + tiles * transform * (1 / (double)filter->depth + 1 / (double)filter->filters));
@@ -44,7 +43,8 @@ static double late_cost(size_t height, size_t width, const struct conv_filter *f
                         const struct kernels *kernels)
 {
     const double per_group = 290;
-    size_t transformed_bytes = positions_of(4) * filter->depth * filter->filters * sizeof(float);
+    size_t transformed_bytes = positions_of((struct winograd_tile){4, 4}) * filter->depth *
+                               filter->filters * sizeof(float);
     if (!kernels->winograd.multiply_late || transformed_bytes < kernels->cache_bytes)
         return INFINITY;
     return per_group *
@@ -54,6 +54,8 @@ static double late_cost(size_t height, size_t width, const struct conv_filter *f
 void conv_choose_winograd(struct conv_filter *filter, const struct window *window,
                           const struct shape *output, const struct kernels *kernels)
 {
+    if (conv_winograd_rows_suits(filter, window, kernels))
+        filter->shortcut = (struct conv_shortcut){&conv_winograd_rows, {3, 1}};
     if (filter->height != 3 || filter->width != 3 || filter->groups != 1 ||
         MIN(filter->depth, filter->filters) < kernels->lanes ||
         MAX(filter->depth, filter->filters) > MOST_CHANNELS)
@@ -66,14 +68,21 @@ void conv_choose_winograd(struct conv_filter *filter, const struct window *windo
     size_t guess = filter->depth * filter->filters <= (size_t)128 * 128 ? 28 : 14;
     size_t height = output->rank == 4 && output->dims[1] > 0 ? (size_t)output->dims[1] : guess;
     size_t width = output->rank == 4 && output->dims[2] > 0 ? (size_t)output->dims[2] : guess;
-    double small = cost(2, height, width, filter, kernels);
-    double large = cost(4, height, width, filter, kernels);
-    double late = late_cost(height, width, filter, kernels);
+    static const struct conv_shortcut choices[] = {{&conv_winograd, {2, 2}},
+                                                   {&conv_winograd, {4, 2}},
+                                                   {&conv_winograd, {4, 4}},
+                                                   {&conv_winograd_late, {4, 4}}};
     /* A slight gain would not repay the larger weights. */
-    if (MIN(MIN(small, large), late) > 0.85 * cost(1, height, width, filter, kernels))
-        return;
-    filter->is_transformed_late = late < MIN(small, large);
-    filter->tile = small <= MIN(large, late) ? 2 : 4;
+    double least = 0.85 * cost((struct winograd_tile){1, 1}, height, width, filter, kernels);
+    for (size_t i = 0; i < COUNT_OF(choices); i++) {
+        double own = choices[i].algorithm == &conv_winograd_late
+                         ? late_cost(height, width, filter, kernels)
+                         : cost(choices[i].tile, height, width, filter, kernels);
+        if (own < least) {
+            least = own;
+            filter->shortcut = choices[i];
+        }
+    }
 }
 
 static size_t matrix_floats(const struct conv_filter *filter, const struct kernels *kernels)
@@ -83,7 +92,7 @@ static size_t matrix_floats(const struct conv_filter *filter, const struct kerne
 
 static size_t packed_bytes(const struct conv_filter *filter, const struct kernels *kernels)
 {
-    return (positions_of(filter->tile) * matrix_floats(filter, kernels) + filter->depth) *
+    return (positions_of(filter->shortcut.tile) * matrix_floats(filter, kernels) + filter->depth) *
            sizeof(float);
 }
 
@@ -101,15 +110,15 @@ static inline void transform_taps(size_t size, double g0, double g1, double g2, 
 }
 
 /* Positions go column by column, as in the kernels. */
-static inline void transform_filter(size_t size, const float *taps, size_t tap_stride, float *out,
-                                    size_t position_stride)
+static inline void transform_filter(struct winograd_tile size, const float *taps, size_t tap_stride,
+                                    float *out, size_t position_stride)
 {
     double across[3][WINOGRAD_LARGEST_SPAN], down[WINOGRAD_LARGEST_SPAN];
     for (size_t i = 0; i < 3; i++, taps += 3 * tap_stride)
-        transform_taps(size, taps[0], taps[tap_stride], taps[2 * tap_stride], across[i]);
-    for (size_t j = 0; j < size + 2; j++) {
-        transform_taps(size, across[0][j], across[1][j], across[2][j], down);
-        for (size_t i = 0; i < size + 2; i++, out += position_stride)
+        transform_taps(size.width, taps[0], taps[tap_stride], taps[2 * tap_stride], across[i]);
+    for (size_t j = 0; j < size.width + 2; j++) {
+        transform_taps(size.height, across[0][j], across[1][j], across[2][j], down);
+        for (size_t i = 0; i < size.height + 2; i++, out += position_stride)
             *out = (float)down[i];
     }
 }
@@ -117,7 +126,8 @@ static inline void transform_filter(size_t size, const float *taps, size_t tap_s
 static void pack(const struct conv_filter *filter, const struct kernels *kernels, void *packed)
 {
     struct panels panels = panels_of(filter, kernels);
-    size_t size = filter->tile, depth = filter->depth;
+    struct winograd_tile size = filter->shortcut.tile;
+    size_t depth = filter->depth;
     for (size_t p = 0; p < panels.count; p++) {
         struct panel panel = panel_at(&panels, p);
         const float *from = (const float *)filter->weights.data + panel.first_filter * 9 * depth;
@@ -138,24 +148,30 @@ static void pack(const struct conv_filter *filter, const struct kernels *kernels
 /* Some tiles on their way through. For each position there is a matrix with a row for each tile. */
 struct block {
     const struct conv_job *job;
-    size_t size, first_tile, tiles;
+    struct winograd_tile size;
+    size_t first_tile, tiles;
     size_t row_floats, position_stride;
     float *inputs, *products;
 };
 
-static size_t tiles_along(const struct window_axis *axis, size_t size)
+static size_t tiles_down(const struct conv_job *job)
 {
-    return ceil_div((size_t)axis->out, size);
+    return ceil_div((size_t)job->down.out, job->filter.shortcut.tile.height);
+}
+
+static size_t tiles_across(const struct conv_job *job)
+{
+    return ceil_div((size_t)job->across.out, job->filter.shortcut.tile.width);
 }
 
 size_t winograd_count_tiles(const struct conv_job *job)
 {
-    size_t images = job->pixels / (size_t)(job->down.out * job->across.out),
-           size = job->filter.tile;
-    return images * tiles_along(&job->down, size) * tiles_along(&job->across, size);
+    size_t images = job->pixels / (size_t)(job->down.out * job->across.out);
+    return images * tiles_down(job) * tiles_across(job);
 }
 
-static struct block block_of(const struct conv_job *job, size_t size, size_t first, size_t tiles)
+static struct block block_of(const struct conv_job *job, struct winograd_tile size, size_t first,
+                             size_t tiles)
 {
     enum { LINE_FLOATS = 16 };
     size_t row_floats = round_up(MAX(job->filter.depth, job->filter.filters), LINE_FLOATS);
@@ -167,18 +183,18 @@ static struct block block_of(const struct conv_job *job, size_t size, size_t fir
 /* The tile's first output. */
 static struct conv_cursor locate_tile(const struct conv_job *job, size_t index)
 {
-    size_t size = job->filter.tile, wide = tiles_along(&job->across, size);
-    size_t high = tiles_along(&job->down, size), line = index / wide;
-    return (struct conv_cursor){line / high, (int64_t)(line % high * size),
-                                (int64_t)(index % wide * size)};
+    struct winograd_tile size = job->filter.shortcut.tile;
+    size_t wide = tiles_across(job), high = tiles_down(job), line = index / wide;
+    return (struct conv_cursor){line / high, (int64_t)(line % high * size.height),
+                                (int64_t)(index % wide * size.width)};
 }
 
 static void advance_tile(const struct conv_job *job, struct conv_cursor *at)
 {
-    at->column += (int64_t)job->filter.tile;
+    at->column += (int64_t)job->filter.shortcut.tile.width;
     if (at->column < job->across.out)
         return;
-    *at = (struct conv_cursor){at->image, at->row + (int64_t)job->filter.tile, 0};
+    *at = (struct conv_cursor){at->image, at->row + (int64_t)job->filter.shortcut.tile.height, 0};
     if (at->row >= job->down.out)
         *at = (struct conv_cursor){at->image + 1, 0, 0};
 }
@@ -186,19 +202,19 @@ static void advance_tile(const struct conv_job *job, struct conv_cursor *at)
 void winograd_read_tiles(const struct conv_job *job, const struct winograd_block *inputs,
                          const float *zeros)
 {
-    int64_t span = (int64_t)job->filter.tile + 2;
+    struct winograd_tile size = job->filter.shortcut.tile;
     size_t width = (size_t)job->across.in, step = job->channels;
     struct winograd_input tile = {
-        job->filter.tile, inputs->channels, {0}, inputs->at, inputs->position_stride};
+        job->filter.shortcut.tile, inputs->channels, {0}, inputs->at, inputs->position_stride};
     struct conv_cursor at = locate_tile(job, inputs->first_tile);
     for (size_t t = 0; t < inputs->tiles;
          t++, advance_tile(job, &at), tile.out += inputs->row_floats) {
         const float **pixel = tile.pixels;
-        for (int64_t i = 0; i < span; i++) {
+        for (int64_t i = 0; i < (int64_t)size.height + 2; i++) {
             const float *line =
                 conv_pixel_or(job, at.image, at.row - job->down.before + i, 0, NULL);
             size_t inside = line ? width : 0, x = (size_t)(at.column - job->across.before);
-            for (int64_t j = 0; j < span; j++, x++)
+            for (size_t j = 0; j < size.width + 2; j++, x++)
                 *pixel++ = x < inside ? line + x * step + inputs->first_channel : zeros;
         }
         job->kernels->winograd.input(&tile);
@@ -210,7 +226,7 @@ void winograd_write_tiles(const struct conv_job *job, const struct winograd_bloc
     size_t width = (size_t)job->across.out, height = (size_t)job->down.out,
            first = products->first_channel;
     struct winograd_output tile = {
-        .size = job->filter.tile,
+        .size = job->filter.shortcut.tile,
         .channels = products->channels,
         .position_stride = products->position_stride,
         .bias = job->bias ? job->bias + first : NULL,
@@ -223,8 +239,8 @@ void winograd_write_tiles(const struct conv_job *job, const struct winograd_bloc
     struct conv_cursor at = locate_tile(job, products->first_tile);
     for (size_t t = 0; t < products->tiles; t++, advance_tile(job, &at)) {
         size_t pixel = (at.image * height + (size_t)at.row) * width + (size_t)at.column;
-        tile.rows = MIN(tile.size, height - (size_t)at.row);
-        tile.columns = MIN(tile.size, width - (size_t)at.column);
+        tile.rows = MIN(tile.size.height, height - (size_t)at.row);
+        tile.columns = MIN(tile.size.width, width - (size_t)at.column);
         tile.products = products->at + t * products->row_floats;
         tile.addend = job->residual ? job->residual + pixel * tile.addend_stride + first : NULL;
         tile.y = (float *)job->y + pixel * job->y_stride + first;
@@ -300,7 +316,8 @@ static void transform_outputs(const void *context, size_t begin, size_t end, voi
 
 struct blocking {
     const struct conv_job *job;
-    size_t size, tiles, blocks;
+    struct winograd_tile size;
+    size_t tiles, blocks;
 };
 
 /* One thread takes a block all the way. Each position's products replace the previous position's
@@ -320,7 +337,7 @@ static void run_block(const void *context, size_t task, void *scratch)
 }
 
 /* With too few tiles to go round, the threads share each stage of a single block instead. */
-static void run_stages(const struct conv_job *job, size_t size, size_t tiles)
+static void run_stages(const struct conv_job *job, struct winograd_tile size, size_t tiles)
 {
     struct block block = block_of(job, size, 0, tiles);
     block.inputs = job->step->workspace;
@@ -333,7 +350,8 @@ static void run_stages(const struct conv_job *job, size_t size, size_t tiles)
 
 static size_t workspace_bytes(const struct conv_job *job)
 {
-    size_t size = job->filter.tile, tiles = winograd_count_tiles(job);
+    struct winograd_tile size = job->filter.shortcut.tile;
+    size_t tiles = winograd_count_tiles(job);
     if (tiles > MOST_BLOCK_TILES)
         return 0;
     return 2 * positions_of(size) * block_of(job, size, 0, tiles).position_stride * sizeof(float);
@@ -341,16 +359,17 @@ static size_t workspace_bytes(const struct conv_job *job)
 
 static void run(const struct conv_job *job)
 {
-    size_t size = job->filter.tile;
+    struct winograd_tile size = job->filter.shortcut.tile;
     size_t tiles = winograd_count_tiles(job), threads = job->step->parallel->threads;
     size_t tile_bytes =
         (positions_of(size) + 1) * block_of(job, size, 0, 1).position_stride * sizeof(float);
     size_t least = balanced_rows(job->kernels);
-    size_t block_tiles = MIN(MAX(BLOCK_BYTES / tile_bytes, 3 * least / 2), MOST_BLOCK_TILES / 2);
+    size_t room = job->kernels->cache_bytes * 3 / 10; /* the weights pass through the rest */
+    size_t block_tiles = MIN(MAX(room / tile_bytes, 4 * least / 3), MOST_BLOCK_TILES / 2);
     size_t blocks =
         MAX((tiles + block_tiles / 2) / block_tiles, ceil_div(tiles, SCRATCH_BYTES / tile_bytes));
 
-    if (threads > 1 && job->step->workspace && tiles < 2 * threads * least) {
+    if (threads > 1 && job->step->workspace && tiles < 7 * threads * least / 4) {
         run_stages(job, size, tiles);
         return;
     }

@@ -1,7 +1,10 @@
-/* engine/ops/conv/winograd.h: what the two forms of Winograd's convolution share. Tiles are counted
+/* engine/ops/conv/winograd.h: what the forms of Winograd's convolution share. Tiles are counted
  * row by row, through all the images. */
 #pragma once
 #include "engine/ops/conv/conv.h"
+
+bool conv_winograd_rows_suits(const struct conv_filter *filter, const struct window *window,
+                              const struct kernels *kernels);
 
 size_t winograd_count_tiles(const struct conv_job *job);
 
