@@ -258,8 +258,9 @@ static void swap(struct load *load, struct list *leaving)
             list_append(leaving, &old->link);
         }
     }
-    for (struct list *link; (link = list_pop(&load->built));) {
-        insert_in_order(&entry->residents, CONTAINER_OF(link, struct resident, link));
+    LIST_FOR_EACH (built, struct resident, link, &load->built) {
+        list_remove(&built->link);
+        insert_in_order(&entry->residents, built);
         load->repository->counts.loads++;
         entry->used_ns = clock_now_ns();
     }

@@ -236,6 +236,13 @@ class Defaults(RepositoryTest):
         self.start(folder / "model.onnx", "--model-repository", self.models, repository=False)
         self.assertEqual([look_up(self.client, name) for name in ("onnx", "linked")], [6, 6])
 
+        for number, name in reversed(list(enumerate(files))):  # into the store that a cache's models share
+            blob = cache / f"blobs/{number:064x}"
+            blob.unlink()
+            blob.symlink_to(put(cache.parent / f"blobs/a{number}/a{number:063x}", files[name]))
+            self.client.load("onnx")
+            self.assertEqual(look_up(self.client, "onnx"), 6)
+
         (folder / "model.onnx_data").unlink()
         (folder / "model.onnx_data").symlink_to(put(cache.parent / "private", table_bytes(7)))
         for name in ("onnx", "linked"):

@@ -1,6 +1,7 @@
 #include "engine/import/onnx/location.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,30 @@ static bool is_within(const char *real_path, const char *folder)
            (real_path[length] == '/' || !real_path[length]);
 }
 
+/* A Hugging Face cache keeps a file as CACHE/models--NAME/blobs/HASH or, if it shares it between
+ * models, as CACHE/blobs/XX/HASH. Returns the length of CACHE, or 0 for any other path. */
+static size_t cache_length(const char *real_path)
+{
+    static const char *const layouts[] = {"/models--*/blobs/*", "/blobs/[0-9a-f][0-9a-f]/*"};
+    for (const char *at = real_path; (at = strchr(at + 1, '/'));)
+        for (size_t i = 0; i < COUNT_OF(layouts); i++)
+            if (fnmatch(layouts[i], at, FNM_PATHNAME) == 0)
+                return (size_t)(at - real_path);
+    return 0;
+}
+
+/* Whether the file lies where the model's own file really does. */
+static bool is_stored_with(const char *real_path, const char *model_path)
+{
+    char real_model[PATH_MAX];
+    if (!realpath(model_path, real_model))
+        return false;
+    size_t length = cache_length(real_model);
+    return (length && cache_length(real_path) == length &&
+            memcmp(real_path, real_model, length) == 0) ||
+           is_within(real_path, dirname(real_model));
+}
+
 bool onnx_locate(const struct import_origin *origin, const char *location, char real_path[PATH_MAX],
                  struct error *err)
 {
@@ -41,7 +66,7 @@ bool onnx_locate(const struct import_origin *origin, const char *location, char 
     if (!realpath(path, real_path))
         return error_set(err, errno == ENOENT ? ERROR_NOT_FOUND : ERROR_IO, "cannot open: %m");
     return is_within(real_path, folder) || is_within(real_path, origin->root) ||
-           (realpath(origin->path, path) && is_within(real_path, dirname(path))) ||
+           is_stored_with(real_path, origin->path) ||
            error_set(err, ERROR_INVALID,
                      "a link leads out of the %s; put the file itself beside the model",
                      origin->root ? "repository" : "model's folder");

@@ -5,6 +5,7 @@
 #include "engine/import/import.h"
 
 /* Gives the path without links. It lies beneath the model's folder, the origin's root, or the
- * folder that the model's own file links into, as both do into a Hugging Face cache's blobs/. */
+ * folder that the model's own file links into; or both files are blobs of one Hugging Face cache.
+ */
 bool onnx_locate(const struct import_origin *origin, const char *location, char real_path[PATH_MAX],
                  struct error *err);
