@@ -241,6 +241,7 @@ static void insert_in_order(struct list *residents, struct resident *resident)
 {
     struct list *place = residents;
     LIST_FOR_EACH (other, struct resident, link, residents)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it mistakes a head for an item */
         if (other->version->number > resident->version->number)
             place = &other->link;
     list_insert_after(place, &resident->link);
