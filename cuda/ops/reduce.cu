@@ -121,23 +121,31 @@ static __global__ void fold_kernel(Y *y, const X *x, fold_plan plan, Fold fold)
     uint32_t end = m.has_line ? MIN(begin + plan.part_length, plan.length) : 0;
     uint32_t inner = plan.t.columns * N, first = outer * plan.length * inner + m.column * N;
     using totals = pack<typename Fold::total, N>;
-    totals own;
-#pragma unroll
-    for (int j = 0; j < N; j++)
-        own.at[j] = fold.start();
-#pragma unroll 4
-    for (uint32_t i = begin + m.rank; i < end; i += m.team_size) {
-        pack<X, N> elements = load_pack<N>(x + (first + i * inner));
-#pragma unroll
-        for (int j = 0; j < N; j++)
-            own.at[j] = fold(own.at[j], fold.take(elements.at[j], i));
-    }
-    own = team_combine(plan.t, own, [&](totals a, totals b) {
+    auto combine = [&](totals a, totals b) {
 #pragma unroll
         for (int j = 0; j < N; j++)
             a.at[j] = fold(a.at[j], b.at[j]);
         return a;
-    });
+    };
+    totals own;
+#pragma unroll
+    for (int j = 0; j < N; j++)
+        own.at[j] = fold.start();
+    /* Four steps go together, as a tree. Their loads overlap, and a sum of equal terms, such as a
+     * padded input has, does not round the same way at each of them. */
+    for (uint32_t i = begin + m.rank; i < end; i += 4 * m.team_size) {
+        totals steps[4];
+#pragma unroll
+        for (uint32_t step = 0; step < 4; step++) {
+            uint32_t at = i + step * m.team_size;
+            pack<X, N> elements = load_pack<N>(x + (first + (at < end ? at : i) * inner));
+#pragma unroll
+            for (int j = 0; j < N; j++)
+                steps[step].at[j] = at < end ? fold.take(elements.at[j], at) : fold.start();
+        }
+        own = combine(own, combine(combine(steps[0], steps[1]), combine(steps[2], steps[3])));
+    }
+    own = team_combine(plan.t, own, combine);
     if (!m.has_line || m.rank)
         return;
 #pragma unroll
