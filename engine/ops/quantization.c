@@ -1,7 +1,6 @@
 #include "engine/ops/quantization.h"
 
 #include <float.h>
-#include <float.h>
 #include <math.h>
 
 const char *rounding_name(int rounding)
