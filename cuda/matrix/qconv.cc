@@ -61,7 +61,7 @@ byte_channel describe_channel(const node *node, int index)
 
     byte_channel channel = {};
     channel.bias = bias ? of_channel<int32_t>(bias, index) : 0;
-    channel.filter_zero = (int8_t)(filter_type == DTYPE_U8 ? zero ^ U8_FLIP : zero);
+    channel.filter_zero = (filter_type == DTYPE_U8 ? zero : zero ^ U8_FLIP) - U8_FLIP;
     if (attrs->output.rounding == ROUNDING_ONNX)
         channel.factor = qconv_float_factor(attrs, scale);
     else

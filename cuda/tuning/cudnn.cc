@@ -18,7 +18,7 @@ using namespace cudnn_api;
 namespace
 {
 
-constexpr int GUESSES = 4, CONFIGURATIONS_READ = 32;
+constexpr int GUESSES = 4, CONFIGURATIONS_READ = 64; /* TF32 engines fill the first two dozen */
 constexpr auto DESCRIPTOR = CUDNN_TYPE_BACKEND_DESCRIPTOR;
 constexpr cudnnDataType_t SUM_TYPE = CUDNN_DATA_FLOAT;
 enum tensor_id : int64_t { X = 1, WEIGHTS, Y, RESIDUAL, BIAS, FIRST_VIRTUAL };
@@ -27,14 +27,14 @@ enum tensor_id : int64_t { X = 1, WEIGHTS, Y, RESIDUAL, BIAS, FIRST_VIRTUAL };
 struct session {
     std::mutex lock;
     cudnnHandle_t handle = nullptr;
-
-    bool open()
-    {
-        if (!handle && api().cudnnCreate(&handle))
-            handle = nullptr;
-        return handle;
-    }
 };
+
+bool open_session(session &gpu)
+{
+    if (!gpu.handle && api().cudnnCreate(&gpu.handle))
+        gpu.handle = nullptr;
+    return gpu.handle;
+}
 
 session &session_of(const cuda_device *device)
 {
@@ -223,7 +223,7 @@ class convolution : public candidate
             described = pool.make(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR,
                                   {{CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
                                     device_profile, strlen(device_profile) + 1}});
-        else if (!gpu.open())
+        else if (!open_session(gpu))
             return false;
         const cudnnHandle_t *handle = device_profile ? nullptr : &gpu.handle;
         const descriptor *profile = device_profile ? &described : nullptr;
