@@ -62,6 +62,12 @@ std::vector<tuning_task> resnet_tasks(enum precision precision)
 
 } // namespace
 
+/* cuDNN calls this, which leaks when it finds no driver. */
+extern "C" const char *__lsan_default_suppressions()
+{
+    return "leak:cublasLtCreate\n";
+}
+
 KERNEL_TEST_ROUNDS(trial_passes_our_own_kernels, 3)
 {
     tuning_task task =

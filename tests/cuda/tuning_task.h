@@ -1,16 +1,21 @@
 /* tests/cuda/tuning_task.h: layers to tune. */
 #pragma once
+#include "cuda/host.h"
 #include "cuda/tuning/candidate.h"
 #include "tests/cuda/harness.h"
 
+/* Opened once, although the emulator's architecture changes from round to round. */
 inline const cuda_device *test_device()
 {
-    static cuda_device device = {};
-    device.capability = test_arch();
-    device.uses_tensor_cores = true;
-    EXPECT_CUDA(
-        cudaDeviceGetAttribute(&device.n_multiprocessors, cudaDevAttrMultiProcessorCount, 0));
-    return &device;
+    const cuda_hooks no_hooks = {};
+    cuda_memory memory;
+    error err;
+    static cuda_device *const device = device_open(0, &no_hooks, &memory, &err);
+    EXPECT(device);
+    device->capability = test_arch();
+    device->uses_tensor_cores = true;
+    device->uses_libraries = !test_is_emulated();
+    return device;
 }
 
 /* A square layer with a bias, a residual and a ReLU. */

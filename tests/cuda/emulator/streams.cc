@@ -145,6 +145,13 @@ cudaError_t spoil(cudaStream_t stream)
     return cudaErrorStreamCaptureUnsupported;
 }
 
+/* Frees it even after a sticky error, so that a leak checker reports only the caller's leaks. */
+template <class T> cudaError_t destroy(T *object)
+{
+    delete object;
+    return api_call([] { return cudaSuccess; });
+}
+
 bool is_valid_launch(dim3 grid, dim3 block)
 {
     size_t threads = (size_t)block.x * block.y * block.z;
@@ -259,10 +266,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
 
 cudaError_t cudaEventDestroy(cudaEvent_t event)
 {
-    return api_call([=] {
-        delete event;
-        return cudaSuccess;
-    });
+    return destroy(event);
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
@@ -366,16 +370,10 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream)
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph)
 {
-    return api_call([=] {
-        delete graph;
-        return cudaSuccess;
-    });
+    return destroy(graph);
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable)
 {
-    return api_call([=] {
-        delete executable;
-        return cudaSuccess;
-    });
+    return destroy(executable);
 }
