@@ -3,10 +3,7 @@
 #include <float.h>
 
 #include "cuda/kernel.cuh"
-
-extern "C" {
-#include "kernels/elementwise.h"
-}
+#include "cuda/op.h"
 
 /* Unlike fminf and fmaxf, this keeps NaN. */
 DEVICE_FN float clamp_between(float x, float lowest, float highest)

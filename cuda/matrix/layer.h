@@ -3,10 +3,6 @@
 #pragma once
 #include "cuda/op.h"
 
-extern "C" {
-#include "kernels/quantized.h"
-}
-
 /* The widest load. Fast kernels move everything in such chunks. */
 constexpr int CHUNK_BYTES = 16;
 
