@@ -24,6 +24,8 @@ PY_LOG_COMPILER = $(PYTHON) -B $(srcdir)/%D%/support/run_unittest.py
 AM_TESTS_ENVIRONMENT = INFERD='$(abs_builddir)/inferd' CC='$(CC)' MAKE='$(MAKE)' \
 	SANITIZER_CFLAGS='$(SANITIZER_CFLAGS)'; \
 	INFERD_EMULATED_MODULE='$(emulated_module)'; export INFERD_EMULATED_MODULE INFERD CC MAKE SANITIZER_CFLAGS;
+# LeakSanitizer misjudges where a loaded module's thread-local data ends, and can crash on it.
+AM_TESTS_ENVIRONMENT += export ASAN_OPTIONS="intercept_tls_get_addr=0:$$ASAN_OPTIONS";
 EXTRA_DIST += %D%/support/run_unittest.py
 EXTRA_DIST += %D%/support/daemon.py
 EXTRA_DIST += %D%/support/machine.py
