@@ -19,6 +19,7 @@ void ISA(kernels_fill)(struct kernels *kernels)
     ISA(gemm_f32_fill)(kernels);
     ISA(gemm_integer_fill)(kernels);
     ISA(quantized_fill)(kernels);
+    ISA(saturation_fill)(kernels);
     ISA(winograd_fill)(kernels);
     ISA(winograd_late_fill)(kernels);
 }

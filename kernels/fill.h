@@ -19,6 +19,7 @@ void ISA(depthwise_integer_fill)(struct kernels *kernels);
 void ISA(gemm_f32_fill)(struct kernels *kernels);
 void ISA(gemm_integer_fill)(struct kernels *kernels);
 void ISA(quantized_fill)(struct kernels *kernels);
+void ISA(saturation_fill)(struct kernels *kernels);
 void ISA(winograd_fill)(struct kernels *kernels);
 void ISA(winograd_late_fill)(struct kernels *kernels);
 

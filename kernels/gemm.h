@@ -41,6 +41,23 @@ struct gemm_integer {
     size_t upcoming_bytes;
 };
 
+/* A 32-bit lane of `a` whose bytes are large enough to saturate a sum. */
+struct gemm_risk {
+    uint32_t row, lane;
+};
+
+/* Where the CPU's product of bytes is exact only for other lanes. Otherwise these are NULL. */
+struct saturation_kernels {
+    /* Lists them in order, and returns their number, or SIZE_MAX if that is above `most`. */
+    size_t (*find_risks)(struct gemm_risk *risks, size_t most, const uint8_t *a, size_t m,
+                         size_t row_bytes);
+    /* Makes exact a finished product, whose `a` starts at row `first_row` of those searched. */
+    void (*mend)(const struct gemm_integer *product, const struct gemm_risk *risks, size_t count,
+                 size_t first_row);
+    /* Turns a panel of bytes, so many lanes deep, into one of words. */
+    void (*widen_panel)(int32_t *words, const int32_t *bytes, size_t lanes, size_t columns);
+};
+
 struct gemm_kernels {
     size_t panel_vectors; /* at most */
     size_t block_depth;   /* how many k of a panel stay in the cache while rows pass by */
@@ -48,6 +65,7 @@ struct gemm_kernels {
     void (*f32)(const struct gemm_f32 *product);
     void (*words)(const struct gemm_integer *product);
     void (*bytes)(const struct gemm_integer *product); /* NULL if the CPU cannot */
+    struct saturation_kernels saturation;
     /* Multiplies and adds in registers as fast as the core can; returns the operations done. */
     double (*spin_f32)(size_t rounds);
 };

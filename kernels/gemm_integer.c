@@ -95,6 +95,9 @@ static void multiply(tile_table tiles, const struct gemm_integer *product)
     }
 
 DEFINE_PRODUCT(multiply_words, MULTIPLY_THEN_ADD)
+#ifdef VEC_AVX2
+DEFINE_PRODUCT(multiply_bytes, SATURATING_BYTES)
+#endif
 #ifdef VEC_AVX512
 DEFINE_PRODUCT(multiply_words_vnni, VNNI_WORDS)
 DEFINE_PRODUCT(multiply_bytes_vnni, VNNI_BYTES)
@@ -103,6 +106,9 @@ DEFINE_PRODUCT(multiply_bytes_vnni, VNNI_BYTES)
 void ISA(gemm_integer_fill)(struct kernels *kernels)
 {
     kernels->gemm.words = multiply_words;
+#ifdef VEC_AVX2
+    kernels->gemm.bytes = multiply_bytes;
+#endif
 #ifdef VEC_AVX512
     if (__builtin_cpu_supports("avx512vnni")) {
         kernels->gemm.words = multiply_words_vnni;

@@ -15,6 +15,7 @@ vector_sources = \
 	%D%/logic.c \
 	%D%/pooling.c \
 	%D%/quantized.c \
+	%D%/saturation.c \
 	%D%/topk.c \
 	%D%/transpose.c \
 	%D%/unary.c \

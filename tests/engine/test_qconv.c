@@ -165,6 +165,32 @@ TEST(extreme_bytes_do_not_saturate_the_sums)
                 "u8[1,4] = 255 255 255 255", "i8[1,1] = -102");
 }
 
+/* From no large bytes, through a few that are mended, to so many that the tile is widened. */
+TEST_ROUNDS(large_bytes_among_small_ones_give_exact_sums, 8)
+{
+    struct conv_case c = {1,      1,      37,     27,    {15, 11}, {1 + round % 2 * 2, 3},
+                          {1, 1}, {1, 1}, {0, 1}, {0, 1}};
+    struct tensor x = test_random_tensor(DTYPE_U8, conv_case_input(&c));
+    struct tensor w = test_random_tensor(DTYPE_I8, conv_case_filter(&c));
+    uint8_t *bytes = x.data;
+    for (size_t i = 0; i < shape_count(&x.shape); i++)
+        bytes[i] = test_random_int(0, 99) < round / 2 * (round / 2) ? 255 : bytes[i] % 4 ? 128 : 0;
+    for (size_t i = 0; i < shape_count(&w.shape); i += (size_t)test_random_int(1, 2))
+        ((int8_t *)w.data)[i] = (int8_t)(i / 50 % 2 ? -128 : 127);
+
+    struct tensor want = test_random_tensor(DTYPE_I32, conv_case_output(&c));
+    for (size_t i = 0; i < shape_count(&want.shape); i++)
+        ((int32_t *)want.data)[i] = (int32_t)conv_case_sum(&c, &x, 3, &w, 0, i);
+    const char *text =
+        test_format("input x: u8%s; const w: i8%s = random; const wz: i8[] = 0;"
+                    "const xz: u8[] = 3; y = ConvInteger(x, w, wz, xz) %s; output y",
+                    shape_text(&x.shape).text, shape_text(&w.shape).text, conv_case_attrs(&c));
+    FOR_EACH_FAMILY (family) {
+        OWNED(model) *model = model_with_constants(text, family, (const char *[]){"w"}, &w, 1);
+        test_assert_close(test_run(model, &x), &want, 0);
+    }
+}
+
 TEST(a_huge_factor_saturates_rather_than_wraps)
 {
     check_dense("input x: i8[N,1]; const w: i8[1,1] = 100; const z: i8[] = 0;"
@@ -191,6 +217,32 @@ TEST_ROUNDS(sums_follow_tflite, 8)
         "input a: i8[1001]; input b: i8[1001]; y = QBinary(a, b) a_scale=%a a_zero=-7 b_scale=%a"
         " b_zero=30 to=i8 y_scale=%a y_zero=-5 bounds=-100,127 rounding=tflite; output y",
         a_scale, b_scale, y_scale);
+    FOR_EACH_FAMILY (family)
+        test_assert_close(
+            test_run(test_model(text, &(struct model_options){.kernels = family}), in), &want, 0);
+}
+
+/* Every pair of bytes. Simple ratios of the scales make results fall on ties, or an ulp from them.
+ */
+TEST_ROUNDS(sums_follow_onnx, 6)
+{
+    enum { N = 256 * 256 + 7 };
+    static const float y_scales[] = {0.06F, 0.1F, 0.0731F, 0.5F, 0.003F, 1e-7F};
+    float a_scale = round == 3 ? 0.25F : 0.03F, b_scale = round == 3 ? 0.75F : 0.05F;
+    struct shape shape = {1, {N}};
+    struct tensor in[] = {test_random_tensor(DTYPE_U8, shape), test_random_tensor(DTYPE_U8, shape)};
+    struct tensor want = test_random_tensor(DTYPE_U8, shape);
+    for (size_t i = 0; i < N; i++) {
+        int a = ((uint8_t *)in[0].data)[i] = (uint8_t)i,
+            b = ((uint8_t *)in[1].data)[i] = (uint8_t)(i / 256);
+        float sum = (float)(a - 100) * a_scale + (float)(b - 131) * b_scale;
+        ((uint8_t *)want.data)[i] =
+            (uint8_t)fminf(fmaxf(rintf(sum / y_scales[round]) + 121, 4), 250);
+    }
+    const char *text = test_format(
+        "input a: u8[%d]; input b: u8[%d]; y = QBinary(a, b) a_scale=%a a_zero=100 b_scale=%a"
+        " b_zero=131 to=u8 y_scale=%a y_zero=121 bounds=4,250 rounding=onnx; output y",
+        N, N, a_scale, b_scale, y_scales[round]);
     FOR_EACH_FAMILY (family)
         test_assert_close(
             test_run(test_model(text, &(struct model_options){.kernels = family}), in), &want, 0);

@@ -77,6 +77,29 @@ static void check_softmax(const float *y, const float *x, size_t n, size_t strid
     }
 }
 
+TEST_ROUNDS(powers_times_their_factor_are_the_softmax, 3 * N_VECTOR_FAMILIES)
+{
+    enum { ROWS = 4 };
+    const struct fold_kernels *kernels = &family_for_round(round)->fold;
+    for (size_t n = 1; n <= 3 * MAX_LANES + 1; n++) {
+        size_t stride = round / N_VECTOR_FAMILIES == 2 ? n : 0;
+        float *x = guarded_floats(ROWS * n, 5), *sums = guarded_floats(ROWS * n, 0), factors[ROWS];
+        const float *bias =
+            round < N_VECTOR_FAMILIES ? NULL : guarded_floats(stride * (ROWS - 1) + n, 5);
+        x[n / 2] = NAN;
+        for (size_t i = 0; i < ROWS * n; i++) {
+            x[i] = i / n == 1 ? -INFINITY : x[i] - 200;
+            sums[i] = x[i] + (bias ? bias[i / n * stride + i % n] : 0);
+        }
+        kernels->exponentiate_rows(x, ROWS, n, bias, stride, factors);
+        ck_assert(isnan(factors[0]) && isnan(factors[1]));
+        for (size_t i = 0; i < ROWS * n; i++)
+            x[i] *= factors[i / n];
+        for (size_t row = 2; row < ROWS; row++)
+            check_softmax(x + row * n, sums + row * n, n, 1, false);
+    }
+}
+
 TEST_ROUNDS(softmax_agrees_with_libm_far_from_zero, 2 * N_VECTOR_FAMILIES)
 {
     const struct fold_kernels *kernels = &family_for_round(round)->fold;

@@ -10,7 +10,7 @@
 #include "engine/ops/conv/tiling.h"
 
 /* With fewer rows than this in all, there may be too few strips for the threads. */
-enum { FEWEST_ROWS_TO_SHARE = 16, ROOM_EIGHTHS = 3 };
+enum { FEWEST_ROWS_TO_SHARE = 16 };
 
 struct rows {
     int64_t begin, end;
@@ -178,10 +178,10 @@ static void cut_into(struct job *job, size_t strips)
     job->buffer_bytes = size_buffers(job, 0, job->strips);
 }
 
-/* The fewest strips that leave most of the cache to the weights and the input. */
+/* The fewest strips that leave half of the cache to the weights and the input. */
 static size_t count_strips(struct job *job)
 {
-    size_t room = job->step->kernels->cache_bytes * ROOM_EIGHTHS / 8, grains = count_grains(job);
+    size_t room = job->step->kernels->cache_bytes / 2, grains = count_grains(job);
     size_t row_bytes = job->step->n_out > 1 ? job->stages[job->last].row_floats * sizeof(float) : 0;
     for (job->strips = 1; job->strips < grains; job->strips += job->strips / 2 + 1) {
         struct rows rows = strip_rows(job, job->strips / 2);

@@ -1,8 +1,9 @@
 /* engine/ops/conv/gemm_integer.c: quantised convolution as a matrix product of gathered patches.
  *
- * Where the CPU multiplies bytes exactly and the weights less their zero points fit in bytes, they
- * stay bytes; each filter's sum of weights, kept after the panels, makes up for the input's zero
- * point. Otherwise both sides are widened to 16 bits less their zero points. */
+ * Where the CPU multiplies bytes and the weights less their zero points fit in bytes, they stay
+ * bytes; each filter's sum of weights, kept after the panels, makes up for the input's zero point.
+ * Otherwise both sides are widened to 16 bits less their zero points. So they are for a tile that
+ * would saturate too many sums to mend. */
 #include <string.h>
 
 #include "base/mem.h"
@@ -10,19 +11,21 @@
 
 enum {
     WIDEST_PANEL = 64,
-    SUMS_ROWS = 72, /* the sums stay in the first-level cache */
-    CHUNK = 16,     /* bytes that one instruction copies */
+    SUMS_ROWS = 72,      /* the sums stay in the first-level cache */
+    LANES_PER_RISK = 24, /* with more risks, mending takes longer than words */
+    CHUNK = 16,          /* bytes that one instruction copies */
 };
 
 struct product_scratch {
     int32_t sums[SUMS_ROWS * WIDEST_PANEL];
-    uint8_t patches[]; /* as gathered, a chunk to spare, and as the kernel wants them */
+    uint8_t rest[]; /* a widened panel; patches as gathered, and as the kernel wants them; risks */
 };
 
 struct layout {
     size_t element_bytes; /* 1 or 2 */
     size_t depth;         /* the filter's size, in whole 32-bit lanes */
     size_t panels_bytes;
+    bool saturates;
     struct panels panels;
 };
 
@@ -38,6 +41,7 @@ static struct layout layout_of(const struct conv_filter *filter, const struct ke
         .element_bytes = filter->is_symmetric && kernels->gemm.bytes ? 1 : 2,
         .panels = panels_of(filter, kernels),
     };
+    layout.saturates = layout.element_bytes == 1 && kernels->gemm.saturation.mend;
     layout.depth = round_up(conv_filter_size(filter), sizeof(int32_t) / layout.element_bytes);
     layout.panels_bytes = panels_columns(&layout.panels) * layout.depth * layout.element_bytes;
     return layout;
@@ -167,59 +171,109 @@ static const uint8_t *find_patches(const struct conv_job *job, struct tile tile,
     return room;
 }
 
-static const void *prepare_patches(const struct product *product, struct tile tile, size_t group,
-                                   uint8_t *room)
-{
-    const struct conv_job *job = product->job;
-    size_t size = tile.rows * product->layout.depth;
-    const uint8_t *stored = find_patches(job, tile, group, product->layout.depth, room);
-    void *converted = room + round_up(size + CHUNK, MEM_ALIGNMENT);
-    if (product->layout.element_bytes == 2)
-        job->kernels->quantized.widen(converted, stored, size, job->coding);
-    else if (job->coding.flip)
-        job->kernels->quantized.flip(converted, stored, size);
-    else
-        return stored;
-    return converted;
-}
+/* A tile's rows, as the kernel wants them. */
+struct patches {
+    const uint8_t *at;
+    size_t element_bytes;
+    const struct gemm_risk *risks;
+    size_t n_risks;
+};
 
-static void multiply_panel(const struct product *product, struct tile tile, struct panel panel,
-                           const char *patches, int32_t *sums)
+static struct patches prepare_patches(const struct product *product, struct tile tile, size_t group,
+                                      uint8_t *room)
 {
     const struct conv_job *job = product->job;
     const struct layout *layout = &product->layout;
-    bool is_bytes = layout->element_bytes == 1;
+    size_t size = tile.rows * layout->depth;
+    const uint8_t *stored = find_patches(job, tile, group, layout->depth, room);
+    uint8_t *converted = room + round_up(size + CHUNK, MEM_ALIGNMENT);
+    struct patches patches = {.at = stored, .element_bytes = 1};
+    if (layout->element_bytes == 1 && job->coding.flip) {
+        job->kernels->quantized.flip(converted, stored, size);
+        patches.at = converted;
+    }
+    if (layout->saturates) {
+        struct gemm_risk *risks = (void *)(converted + size);
+        patches.risks = risks;
+        patches.n_risks = job->kernels->gemm.saturation.find_risks(
+            risks, size / sizeof(int32_t) / LANES_PER_RISK, patches.at, tile.rows, layout->depth);
+    }
+    if (layout->element_bytes == 1 && patches.n_risks != SIZE_MAX)
+        return patches;
+    job->kernels->quantized.widen((int16_t *)converted, stored, size, job->coding);
+    return (struct patches){.at = converted, .element_bytes = 2};
+}
+
+/* Takes the risks of the product's rows off the list. */
+static void mend_rows(const struct conv_job *job, const struct gemm_integer *gemm, size_t first,
+                      struct patches *patches)
+{
+    size_t count = 0;
+    while (count < patches->n_risks && patches->risks[count].row < first + gemm->m)
+        count++;
+    job->kernels->gemm.saturation.mend(gemm, patches->risks, count, first);
+    patches->risks += count;
+    patches->n_risks -= count;
+}
+
+static void store_sums(const struct conv_job *job, const struct gemm_integer *gemm, size_t pixel,
+                       struct panel panel)
+{
+    size_t at = pixel * job->y_stride + panel.first_filter;
+    if (job->requantization)
+        job->kernels->quantized.requantize((uint8_t *)job->y + at, job->y_stride, gemm->c,
+                                           panel.columns, gemm->m, gemm->n, panel.first_filter,
+                                           job->requantization);
+    for (size_t i = 0; !job->requantization && i < gemm->m; i++)
+        memcpy((int32_t *)job->y + at + i * job->y_stride, gemm->c + i * panel.columns,
+               gemm->n * sizeof(int32_t));
+}
+
+static void multiply_panel(const struct product *product, struct tile tile, struct panel panel,
+                           struct patches patches, struct product_scratch *scratch)
+{
+    const struct conv_job *job = product->job;
+    const struct layout *layout = &product->layout;
+    bool is_bytes = patches.element_bytes == 1;
     const int32_t *column_sums =
         (const int32_t *)((const char *)job->packed + layout->panels_bytes);
+    size_t column_bytes = layout->depth * layout->element_bytes,
+           panel_bytes = panel.columns * column_bytes;
     struct gemm_integer gemm = {
         .n = panel.filters,
-        .row_bytes = layout->depth * layout->element_bytes,
+        .row_bytes = layout->depth * patches.element_bytes,
+        .panel = (const char *)job->packed + panel.first_column * column_bytes,
         .column_sums = is_bytes ? column_sums + panel.first_column : NULL,
         .a_offset = job->coding.offset,
-        .c = sums,
+        .c = scratch->sums,
     };
-    gemm.panel = (const char *)job->packed + panel.first_column * gemm.row_bytes;
-    size_t panel_bytes = panel.columns * gemm.row_bytes, upcoming_bytes;
     conv_choose_upcoming(job, (const char *)gemm.panel + panel_bytes, column_sums, panel_bytes,
-                         &gemm.upcoming, &upcoming_bytes);
+                         &gemm.upcoming, &gemm.upcoming_bytes);
+    if (layout->saturates && !is_bytes) {
+        job->kernels->gemm.saturation.widen_panel((int32_t *)scratch->rest, gemm.panel,
+                                                  layout->depth / sizeof(int32_t), panel.columns);
+        gemm.panel = scratch->rest;
+    }
+
     size_t parts = ceil_div(tile.rows, SUMS_ROWS);
-    gemm.upcoming_bytes = upcoming_bytes / parts;
+    gemm.upcoming_bytes /= parts;
     for (size_t first = 0; parts; parts--, first += gemm.m) {
         gemm.m = (tile.rows - first) / parts;
-        gemm.a = patches + first * gemm.row_bytes;
+        gemm.a = patches.at + first * gemm.row_bytes;
         (is_bytes ? job->kernels->gemm.bytes : job->kernels->gemm.words)(&gemm);
         if (gemm.upcoming_bytes)
             gemm.upcoming = (const char *)gemm.upcoming + gemm.upcoming_bytes;
-
-        size_t at = (tile.first_row + first) * job->y_stride + panel.first_filter;
-        if (job->requantization)
-            job->kernels->quantized.requantize((uint8_t *)job->y + at, job->y_stride, sums,
-                                               panel.columns, gemm.m, gemm.n, panel.first_filter,
-                                               job->requantization);
-        for (size_t i = 0; !job->requantization && i < gemm.m; i++)
-            memcpy((int32_t *)job->y + at + i * job->y_stride, sums + i * panel.columns,
-                   gemm.n * sizeof *sums);
+        if (patches.n_risks)
+            mend_rows(job, &gemm, first, &patches);
+        store_sums(job, &gemm, tile.first_row + first, panel);
     }
+}
+
+static size_t widened_panel_bytes(const struct product *product)
+{
+    const struct kernels *kernels = product->job->kernels;
+    size_t columns = product->layout.saturates ? kernels->gemm.panel_vectors * kernels->lanes : 0;
+    return columns * product->layout.depth * sizeof(int16_t);
 }
 
 static void run_task(const void *context, size_t task, void *memory)
@@ -227,13 +281,14 @@ static void run_task(const void *context, size_t task, void *memory)
     const struct product *product = context;
     struct product_scratch *scratch = memory;
     struct tile tile = tiling_tile(&product->tiling, task);
-    const void *patches = NULL;
+    struct patches patches = {0};
     for (size_t p = tile.first_panel, group = 0; p < tile.end_panel; p++) {
         struct panel panel = panel_at(&product->tiling.panels, p);
-        if (!patches || panel.group != group)
-            patches = prepare_patches(product, tile, panel.group, scratch->patches);
+        if (p == tile.first_panel || panel.group != group)
+            patches = prepare_patches(product, tile, panel.group,
+                                      scratch->rest + widened_panel_bytes(product));
         group = panel.group;
-        multiply_panel(product, tile, panel, patches, scratch->sums);
+        multiply_panel(product, tile, panel, patches, scratch);
     }
 }
 
@@ -241,8 +296,10 @@ static void run(const struct conv_job *job)
 {
     struct product product = {.job = job, .layout = layout_of(&job->filter, job->kernels)};
     size_t depth = product.layout.depth, row_bytes = depth * product.layout.element_bytes;
-    size_t room = SCRATCH_BYTES - sizeof(struct product_scratch) - CHUNK - MEM_ALIGNMENT;
-    product.tiling = tiling_plan(job, job->pixels, depth, row_bytes, room / (depth + row_bytes));
+    size_t room = SCRATCH_BYTES - sizeof(struct product_scratch) - widened_panel_bytes(&product) -
+                  CHUNK - MEM_ALIGNMENT;
+    product.tiling =
+        tiling_plan(job, job->pixels, depth, row_bytes, room / (depth * (1 + sizeof(int16_t))));
     step_parallel(job->step, tiling_tasks(&product.tiling), run_task, &product);
 }
 
