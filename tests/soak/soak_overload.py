@@ -90,6 +90,7 @@ def a_deadline_in_the_queue_is_kept(soak):
                 except Refused as refused:
                     assert refused.status == 504, refused
                 lateness_ms.append((time.perf_counter() - start) * 1000 - timeout_ms)
+        soak.note("median answer after its deadline", float(np.median(lateness_ms)), "ms")
         soak.at_most("latest answer after its deadline", max(lateness_ms), 20, "ms")
         soak.at_least("earliest answer after its deadline", min(lateness_ms), 0, "ms")
 
