@@ -3,8 +3,10 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#define LIMIT_LABEL(limit, label) [limit] = (label),
+#define LIMIT_LABEL(limit, label, code) [limit] = (label),
 static const char *const labels[] = {LIMITS(LIMIT_LABEL)};
+#define LIMIT_CODE(limit, label, code) [limit] = (code),
+static const enum error_code codes[] = {LIMITS(LIMIT_CODE)};
 
 static _Atomic uint64_t totals[LIMIT_COUNT], code_totals[ERROR_CODE_COUNT];
 
@@ -21,17 +23,22 @@ static bool starts_with_label(const char *text, const char *label)
     return true;
 }
 
+/* A message may quote the client, or the system's "Too many open files". */
+static bool can_cause(enum limit limit, enum error_code code)
+{
+    return code == codes[limit] || (codes[limit] == ERROR_NO_MEMORY &&
+                                    (code == ERROR_TOO_LARGE || code == ERROR_UNAVAILABLE));
+}
+
 /* LIMIT_COUNT if it names none. */
 static enum limit limit_named_by(const struct error *err)
 {
-    if (err->code == ERROR_NOT_FOUND || err->code == ERROR_FORBIDDEN) /* they quote the client */
-        return LIMIT_COUNT;
     /* From the end, as the names of models and tensors come before the cause. */
     for (size_t at = strlen(err->message); at-- > 0;) {
         if (at > 0 && !strchr(" -\"", err->message[at - 1]))
             continue;
         for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-            if (starts_with_label(err->message + at, labels[limit]))
+            if (can_cause(limit, err->code) && starts_with_label(err->message + at, labels[limit]))
                 return limit;
     }
     return LIMIT_COUNT;

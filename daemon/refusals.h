@@ -8,27 +8,28 @@
 
 #include "daemon/log.h"
 
-/* Each with its label in the metrics, which is also what a message must hold. */
-#define LIMITS(X)                                 \
-    X(LIMIT_BODY_SIZE, "max_body_size")           \
-    X(LIMIT_CLIENT_RATE, "min_client_rate")       \
-    X(LIMIT_CLIENT_STALL, "max_client_stall")     \
-    X(LIMIT_CONNECTIONS, "max_connections")       \
-    X(LIMIT_EXECUTION_TIME, "max_execution_time") \
-    X(LIMIT_GPU_MEMORY, "max_gpu_memory")         \
-    X(LIMIT_HEADER_SIZE, "max_header_size")       \
-    X(LIMIT_HEADER_TIME, "max_header_time")       \
-    X(LIMIT_IDLE_TIME, "max_idle_time")           \
-    X(LIMIT_JSON_DEPTH, "max_json_depth")         \
-    X(LIMIT_MODEL_MEMORY, "max_model_memory")     \
-    X(LIMIT_OPEN_FILES, "open_files")             \
-    X(LIMIT_QUEUE_LENGTH, "max_queue_length")     \
-    X(LIMIT_QUEUE_WAIT, "max_queue_wait")         \
-    X(LIMIT_REQUEST_MEMORY, "max_request_memory") \
-    X(LIMIT_TENSOR_SIZE, "max_tensor_size")       \
-    X(LIMIT_TIMEOUT_PARAMETER, "timeout_parameter")
+/* Each with its label in the metrics, which is also what a message must hold, and the code of its
+ * refusals. ERROR_NO_MEMORY stands for all that a budget can give, and ERROR_NONE for none. */
+#define LIMITS(X)                                                  \
+    X(LIMIT_BODY_SIZE, "max_body_size", ERROR_TOO_LARGE)           \
+    X(LIMIT_CLIENT_RATE, "min_client_rate", ERROR_DEADLINE)        \
+    X(LIMIT_CLIENT_STALL, "max_client_stall", ERROR_DEADLINE)      \
+    X(LIMIT_CONNECTIONS, "max_connections", ERROR_UNAVAILABLE)     \
+    X(LIMIT_EXECUTION_TIME, "max_execution_time", ERROR_DEADLINE)  \
+    X(LIMIT_GPU_MEMORY, "max_gpu_memory", ERROR_NO_MEMORY)         \
+    X(LIMIT_HEADER_SIZE, "max_header_size", ERROR_TOO_LARGE)       \
+    X(LIMIT_HEADER_TIME, "max_header_time", ERROR_DEADLINE)        \
+    X(LIMIT_IDLE_TIME, "max_idle_time", ERROR_NONE)                \
+    X(LIMIT_JSON_DEPTH, "max_json_depth", ERROR_INVALID)           \
+    X(LIMIT_MODEL_MEMORY, "max_model_memory", ERROR_NO_MEMORY)     \
+    X(LIMIT_OPEN_FILES, "open_files", ERROR_NONE)                  \
+    X(LIMIT_QUEUE_LENGTH, "max_queue_length", ERROR_UNAVAILABLE)   \
+    X(LIMIT_QUEUE_WAIT, "max_queue_wait", ERROR_DEADLINE)          \
+    X(LIMIT_REQUEST_MEMORY, "max_request_memory", ERROR_NO_MEMORY) \
+    X(LIMIT_TENSOR_SIZE, "max_tensor_size", ERROR_TOO_LARGE)       \
+    X(LIMIT_TIMEOUT_PARAMETER, "timeout_parameter", ERROR_DEADLINE)
 
-#define LIMIT_ENUMERATOR(limit, label) limit,
+#define LIMIT_ENUMERATOR(limit, label, code) limit,
 enum limit { LIMITS(LIMIT_ENUMERATOR) LIMIT_COUNT };
 #undef LIMIT_ENUMERATOR
 

@@ -81,6 +81,16 @@ class Metrics(SocketTest):
             self.dial().infer("absent", rows(1))
         self.assertEqual(read_metrics(self.client).value("inferd_errors_total", code="not_found"), before + 2)
 
+    def test_a_clients_words_are_not_taken_for_a_limit(self):
+        before = read_metrics(self.client).samples["inferd_refusals_total"]
+        for word in ("max_queue_length", "--max-connections", "max_request_memory", "open_files", "max_body_size"):
+            self.assertRaisesRegex(Refused, word, self.client.send, word, "/v2/health/live")
+            self.assertRaisesRegex(
+                Refused, word, self.client.send, "GET", "/v2", headers={"Content-Encoding": f"a {word}"}
+            )
+            self.assertIn(word, self.dial().infer("double", {f"a {word}": rows(1)["x"]}).message)
+        self.assertEqual(read_metrics(self.client).samples["inferd_refusals_total"], before)
+
     def test_the_process_and_its_devices(self):
         self.assertEqual(
             self.client.send("GET", "/metrics")[1]["Content-Type"], "text/plain; version=0.0.4; charset=utf-8"
