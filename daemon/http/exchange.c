@@ -117,7 +117,7 @@ bool exchange_expect_body(struct exchange *exchange, size_t limit, const char *l
 bool exchange_receive(struct exchange *exchange, const char *bytes, size_t size, struct error *err)
 {
     struct body *body = &exchange->body;
-    size_t memory_limit = exchange->venue->settings->max_request_memory_bytes;
+    size_t memory_limit = service_budget(exchange->venue->service)->limit_bytes;
     size_t needed = body->size + size;
     if (needed > body->limit)
         return error_set(err, ERROR_TOO_LARGE, "the body has at least %zu bytes, but %s is %zu",

@@ -60,7 +60,10 @@ bool socket_add_region(struct call *call, const struct frame *frame, int fd, str
         return error_set(err, ERROR_INVALID,
                          "no descriptor came with the first byte of ADD_REGION; shared memory "
                          "needs the Unix socket");
-    if (!mappings_add(&call->peer->mappings, frame->numbers[FIELD_REGION], fd, err))
+    struct peer *peer = call->peer;
+    /* A reload may have changed it. */
+    peer->mappings.budget->limit_bytes = service_budget(peer->hall->door->service)->limit_bytes;
+    if (!mappings_add(&peer->mappings, frame->numbers[FIELD_REGION], fd, err))
         return false;
     call_answer_with(call, NULL, NULL);
     return true;

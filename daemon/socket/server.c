@@ -12,7 +12,8 @@
 struct socket_server {
     struct listener *local, *tcp;
     /* Pages that we touch first count as our memory, so regions need a bound. It is apart from that
-     * of requests, which idle regions must not starve. */
+     * of requests, which idle regions must not starve, and takes its limit from that at each use.
+     */
     struct budget mapped;
     size_t n_sites, next_site;
     struct socket_site *sites[];
@@ -47,7 +48,6 @@ static bool listen_locally(struct socket_server *server, const struct door *door
 static bool start(struct socket_server *server, struct door *door, struct error *err)
 {
     const struct settings *settings = door->settings;
-    server->mapped.limit_bytes = settings->max_request_memory_bytes;
     server->mapped.setting = "--max-request-memory";
     for (; door->loops[server->n_sites]; server->n_sites++) {
         server->sites[server->n_sites] =
