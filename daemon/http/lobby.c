@@ -35,6 +35,7 @@ struct connection {
     struct exchange *exchange; /* or NULL */
     const char *method, *path; /* of the exchange, as they came */
     uint64_t since_ns;         /* when the last exchange began, or else the connection */
+    size_t skipped_bytes;      /* of the exchange's body, since its refusal */
 
     struct list link, surplus_link, handshake_link;
     struct pace pace;
@@ -58,6 +59,41 @@ static enum MHD_Result send_answer(const struct connection *connection)
     if (!exchange->response)
         return MHD_NO;
     return MHD_queue_response(exchange->mhd, exchange->status, exchange->response);
+}
+
+/* For a last reply, which libmicrohttpd cannot send. What the socket does not take is lost. */
+static void send_directly(const struct connection *connection, const char *reply, size_t size)
+{
+    if (connection->tls.is_established)
+        gnutls_record_send(connection->tls.session, reply, size);
+    else if (!access_has_tls(connection->lobby->venue.door->access))
+        send(connection->fd, reply, size, MSG_NOSIGNAL);
+}
+
+static enum MHD_Result print_header(void *out, enum MHD_ValueKind kind UNUSED, const char *name,
+                                    const char *value)
+{
+    buffer_printf(out, "%s: %s\r\n", name, value);
+    return MHD_YES;
+}
+
+/* libmicrohttpd takes no answer in the middle of a body, and one in chunks may never end. */
+static enum MHD_Result interrupt_body(struct connection *connection)
+{
+    struct exchange *exchange = connection->exchange;
+    exchange_add_header(exchange, REQUEST_ID_HEADER, exchange->request_id);
+    if (!exchange->response || exchange->text.failed)
+        return MHD_NO;
+    SCOPED(buffer) reply = {0};
+    buffer_printf(&reply, "HTTP/1.1 %u %s\r\n", exchange->status,
+                  MHD_get_reason_phrase_for(exchange->status));
+    MHD_get_response_headers(exchange->response, print_header, &reply);
+    buffer_printf(&reply, "Connection: close\r\nContent-Length: %zu\r\n\r\n", exchange->text.size);
+    buffer_append(&reply, exchange->text.data, exchange->text.size);
+    if (!reply.failed)
+        send_directly(connection, reply.data, reply.size);
+    connection->must_linger = true;
+    return MHD_NO;
 }
 
 static void refuse(struct exchange *exchange, const char *why)
@@ -93,6 +129,7 @@ static enum MHD_Result on_headers(struct connection *connection)
     atomic_fetch_add(&connection->lobby->counts->exchanges, 1);
     connection->since_ns = clock_now_ns();
     connection->idle_since_ns = 0;
+    connection->skipped_bytes = 0;
     pace_rest(&connection->pace);
     admit(connection);
 
@@ -149,8 +186,10 @@ enum MHD_Result lobby_on_request(void *context, struct MHD_Connection *mhd, cons
             error_prefix(&err, "model '%s'", exchange->model);
         exchange_fail(exchange, &err);
     }
+    if (exchange->status)
+        connection->skipped_bytes += *piece_size;
     *piece_size = 0;
-    return MHD_YES;
+    return connection->skipped_bytes > SKIPPED_BODY_BYTES ? interrupt_body(connection) : MHD_YES;
 }
 
 static void report(const struct connection *connection, const struct error *err)
@@ -216,10 +255,7 @@ static void send_refusal(const struct connection *connection, const struct error
                         why->code == ERROR_DEADLINE ? "408 Request Timeout"
                                                     : "503 Service Unavailable\r\nRetry-After: 1",
                         body_size, body);
-    if (connection->tls.is_established)
-        gnutls_record_send(connection->tls.session, reply, (size_t)size);
-    else if (!access_has_tls(connection->lobby->venue.door->access))
-        send(connection->fd, reply, (size_t)size, MSG_NOSIGNAL);
+    send_directly(connection, reply, (size_t)size);
 }
 
 static void hang_up(struct connection *connection)

@@ -1,13 +1,27 @@
 """Each limit at its value and one past it, deadlines, and clients that leave."""
 
+import contextlib
+import http.client
 import json
 import socket
 import struct
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 from support.daemon import Client, Daemon, decode_reply, encode_request, wait_until
-from support.serving import ENDLESS_INPUT, ServingTest, count_descriptors, endless_model, one_node_model, rows
+from support.frames import ADD_REGION, Connection, sealed_memfd
+from support.observing import reload_daemon
+from support.serving import (
+    ENDLESS_INPUT,
+    ServingTest,
+    count_descriptors,
+    endless_model,
+    one_node_model,
+    rows,
+    scaling_model,
+)
 
 INFER = "/v2/models/double/infer"
 
@@ -36,6 +50,16 @@ class Limits(ServingTest):
     def test_a_client_that_sends_all_before_it_reads_gets_the_refusal(self):
         with self.refusal(413, "too_large", "--max-body-size"):
             self.connect().send("POST", INFER, bytes(30 << 20))
+
+    def test_a_refused_body_in_chunks_need_not_end(self):
+        for path, status, code in ((INFER, 413, "too_large"), ("/absent", 404, "not_found")):
+            with self.raw_socket() as raw, http.client.HTTPResponse(raw) as reply:
+                raw.sendall(f"POST {path} HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n".encode())
+                raw.sendall((b"10000\r\n" + bytes(1 << 16) + b"\r\n") * 200)
+                reply.begin()
+                self.assertEqual((reply.status, json.load(reply)["code"]), (status, code))
+                self.assertEqual((reply.headers["Content-Type"], reply.will_close), ("application/json", True))
+                self.assertIn("X-Request-Id", reply.headers)
 
     def test_header_size(self):
         def status_for(size):
@@ -152,6 +176,30 @@ class Memory(ServingTest):
         hog.close()
         wait_until(lambda: count_descriptors(self.daemon) == self.baseline, "the hog to go")
         self.assertEqual(self.client.infer("double", inputs)["y"].mean(), 2)
+
+    def test_a_reload_moves_the_limit_for_bodies_and_regions(self):
+        inputs = {"x": np.ones((2 << 16, 4), np.float32)}
+        with tempfile.TemporaryDirectory() as folder:
+            config = Path(folder) / "inferd.conf"
+            config.write_text("max-request-memory = 1M")
+            with (
+                Daemon("--config", config) as daemon,
+                contextlib.closing(Connection(daemon.home / "inferd.sock")) as local,
+            ):
+                daemon.load("double", scaling_model(2))
+
+                def add_region(number):
+                    with open(sealed_memfd(2 << 20), "rb") as memory:
+                        return local.call(ADD_REGION, region=number, descriptors=[memory.fileno()]).error
+
+                self.assertEqual(add_region(1), "too_large")
+                config.write_text("max-request-memory = 32M")
+                self.assertIsNone(reload_daemon(daemon))
+                self.assertEqual(daemon.client.infer("double", inputs)["y"].mean(), 2)
+                self.assertIsNone(add_region(2))
+                config.write_text("max-request-memory = 3M")
+                self.assertIsNone(reload_daemon(daemon))
+                self.assertEqual(add_region(3), "unavailable")
 
 
 class Connections(ServingTest):

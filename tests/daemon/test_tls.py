@@ -84,8 +84,9 @@ class Tls(ServingTest):
         lines = self.client.send("POST", "/v2/models/double/infer_stream", *encode_request({"x": x}, False))[0]
         pieces = [json.loads(line)["outputs"][0]["data"] for line in lines.splitlines()]
         np.testing.assert_array_equal(np.concatenate(pieces), 2 * x.ravel())
-        with self.refusal(404, "not_found"):
-            self.connect().send("POST", "/v2/models/absent/infer", bytes(8 << 20))
+        for body in (bytes(8 << 20), iter([bytes(1 << 20)] * 8)):  # whole, then chunked
+            with self.refusal(404, "not_found"):
+                self.connect().send("POST", "/v2/models/absent/infer", body)
 
     def test_requests_that_wait_decrypted_are_not_forgotten(self):
         with self.tls.wrap_socket(self.raw_socket(), server_hostname="127.0.0.1") as stream:
