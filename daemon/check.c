@@ -4,6 +4,7 @@
 
 #include "daemon/access.h"
 #include "daemon/model_source.h"
+#include "daemon/socket_file.h"
 
 static bool check_version(const struct model_source *source, const struct model_file *file,
                           const struct settings *settings, struct error *err)
@@ -62,6 +63,11 @@ bool check_all(const struct settings *settings, struct error *err)
     OWNED(access) *access = access_new(settings, err);
     if (!access)
         faults += report(err);
+    gid_t group;
+    if (settings->socket_group && !socket_file_find_group(settings->socket_group, &group, err)) {
+        settings_blame(settings, "socket-group", 0, err);
+        faults += report(err);
+    }
     if (faults)
         return error_set(err, ERROR_INVALID, "the check found %zu fault%s", faults,
                          faults == 1 ? "" : "s");

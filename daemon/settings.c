@@ -377,6 +377,15 @@ static bool check_together(const struct settings *settings, struct error *err)
                      "--max-header-size may be 1M at most, as each connection takes twice that");
         return settings_blame(settings, "max-header-size", 0, err);
     }
+    for (size_t i = 0; i < settings->allowed_hosts.count; i++) {
+        const char *name = settings->allowed_hosts.items[i];
+        if (strcmp(name, "*") == 0 || (name[0] && !strpbrk(name, "*,; \t")))
+            continue;
+        error_record(err, ERROR_INVALID,
+                     "--allow-host takes one whole name or *, not '%s'; repeat it for each name",
+                     name);
+        return settings_blame(settings, "allow-host", i, err);
+    }
     if (settings->models_to_load.count && settings->control_mode != CONTROL_EXPLICIT) {
         error_record(err, ERROR_INVALID, "--load-model needs --model-control-mode explicit");
         return settings_blame(settings, "load-model", 0, err);

@@ -48,7 +48,7 @@ static bool remove_stale(const struct sockaddr_un *address, struct error *err)
     return unlink(address->sun_path) == 0 || error_set(err, ERROR_IO, "%m");
 }
 
-static bool find_group(const char *name, gid_t *id, struct error *err)
+bool socket_file_find_group(const char *name, gid_t *id, struct error *err)
 {
     const struct group *group = getgrnam(name);
     char *end;
@@ -61,7 +61,7 @@ static bool find_group(const char *name, gid_t *id, struct error *err)
 static bool grant(const char *path, struct socket_rights rights, struct error *err)
 {
     gid_t group;
-    if (rights.group && !find_group(rights.group, &group, err))
+    if (rights.group && !socket_file_find_group(rights.group, &group, err))
         return false;
     if (rights.group && lchown(path, (uid_t)-1, group) != 0)
         return error_set(err, ERROR_IO, "--socket-group: %m; the daemon's user must be in '%s'",

@@ -10,6 +10,8 @@ struct socket_rights {
     const char *group; /* a name or a number */
 };
 
+bool socket_file_find_group(const char *name, gid_t *id, struct error *err);
+
 /* Returns a non-blocking listening socket, or -1. It replaces a socket that nobody listens on, and
  * leaves anything else alone. */
 int socket_file_listen(const char *path, struct socket_rights rights, ino_t *file,

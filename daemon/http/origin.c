@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 enum { NAME_BYTES = 256 };
 
@@ -39,6 +40,19 @@ static bool is_beyond_dns(const char *name)
            strcasecmp(last_dot ? last_dot + 1 : name, "localhost") == 0;
 }
 
+/* Whether only this machine or its network can say where the name leads. */
+static bool is_private(const char *name, const char *host)
+{
+    static const char *const endings[] = {".home.arpa", ".internal", ".local", ".localdomain"};
+    size_t length = strlen(name);
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (length > strlen(endings[i]) &&
+            strcasecmp(name + length - strlen(endings[i]), endings[i]) == 0)
+            return true;
+    char own[NAME_BYTES];
+    return !strchr(host, '.') || (gethostname(own, sizeof own) == 0 && strcasecmp(name, own) == 0);
+}
+
 static bool check_host(const struct venue *venue, const char *host, bool has_origin,
                        struct error *err)
 {
@@ -50,9 +64,9 @@ static bool check_host(const struct venue *venue, const char *host, bool has_ori
     const struct settings *settings = venue->settings;
     char room[NAME_BYTES];
     const char *name = name_in(host, room);
-    bool is_public = strchr(host, '.');
-    if (is_beyond_dns(name) || (!is_public && !has_origin) || is_allowed(settings, name) ||
-        is_allowed(settings, "*") || strcasecmp(name, settings->http_address) == 0)
+    if (is_beyond_dns(name) || (!has_origin && is_private(name, host)) ||
+        is_allowed(settings, name) || is_allowed(settings, "*") ||
+        strcasecmp(name, settings->http_address) == 0)
         return true;
     return error_set(err, ERROR_FORBIDDEN,
                      "the request is for the host '%s', which may be a web page's trick; if that "

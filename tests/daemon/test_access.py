@@ -3,6 +3,7 @@
 import grp
 import os
 import re
+import socket
 import stat
 import subprocess
 import tempfile
@@ -245,7 +246,20 @@ class WebPages(ServingTest):
             host = f"{name}:{self.daemon.port}"
             self.assertEqual(self.status(Host=host, Origin=f"http://{host}", Sec_Fetch_Site="same-origin"), 200, name)
         self.assertEqual(self.status("GET", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document"), 200)
-        self.assertEqual(self.status(Host="gpubox"), 200)
+
+    def test_programs_may_use_names_that_the_internet_cannot_resolve(self):
+        names = ["gpubox", "gpubox.Local", "localhost.localdomain", "host.docker.internal", "gpubox.home.arpa."]
+        for name in (*names, "inferd.default.svc.cluster.local"):
+            self.assertEqual(self.status(Host=f"{name}:80"), 200, name)
+            self.assertEqual(self.status(Host=name, Origin=f"http://{name}"), 403, name)
+        self.assertEqual(self.status(Host=socket.gethostname()), 200)
+        for name in ("page.local.example", "page.notlocal", f"{socket.gethostname()}.page.example"):
+            self.assertEqual(self.status(Host=name), 403, name)
+
+    def test_a_name_that_could_never_match_is_a_mistake(self):
+        for name in ("a.example,b.example", "a.example b.example", "*.example", ""):
+            with self.assertRaisesRegex(AssertionError, "--allow-host takes one whole name"):
+                Daemon("--allow-host", name)
 
     def test_a_proxy_may_keep_or_rewrite_the_host(self):
         self.assertEqual(self.status(Host="proxy.example"), 200)
@@ -278,3 +292,11 @@ class SocketRights(unittest.TestCase):
     def test_an_unknown_group_stops_the_start(self):
         with self.assertRaisesRegex(AssertionError, "there is no group 'no such'"):
             Daemon("--socket-group", "no such")
+
+    def test_the_check_looks_the_group_up(self):
+        command = [os.environ["INFERD"], "--check", "--model-repository", temporary_folder(self.addCleanup)]
+        for group, status in ((str(os.getegid()), 0), ("no such", 1)):
+            done = subprocess.run(
+                [*command, "--socket-group", group], capture_output=True, text=True, timeout=PATIENCE_S, check=False
+            )
+            self.assertEqual((done.returncode, "no group" in done.stderr), (status, bool(status)), done.stderr)
