@@ -39,6 +39,16 @@ AM_CONDITIONAL([CAN_TEST], [test "$have_check" = yes && test "$PYTHON" != no])
 AS_IF([test "$host_cpu" = x86_64],
     [AC_DEFINE([HAVE_X86_KERNELS], [1], [Build the AVX2 and AVX-512 kernel sets.])])
 AM_CONDITIONAL([HAVE_X86_KERNELS], [test "$host_cpu" = x86_64])
+AS_IF([test "$host_cpu" = aarch64], [AC_DEFINE([HAVE_NEON_KERNELS], [1], [Build the NEON kernel set.])])
+AM_CONDITIONAL([HAVE_NEON_KERNELS], [test "$host_cpu" = aarch64])
+
+AC_ARG_ENABLE([simulated-avx512], [AS_HELP_STRING([--enable-simulated-avx512],
+    [for tests: run the AVX-512 kernels slowly on any x86-64 CPU, through SIMDe])])
+AS_IF([test "$enable_simulated_avx512" = yes],
+    [AC_DEFINE([SIMULATED_AVX512], [1], [The AVX-512 kernel set is plain C.])
+     AVX512_CFLAGS='-DVEC_SIMULATED -isystem $(top_srcdir)/tests/kernels/simulated -Wno-psabi'],
+    [AVX512_CFLAGS='-mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl'])
+AC_SUBST([AVX512_CFLAGS])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])

@@ -62,6 +62,21 @@ static void stack_bytes(int32_t *y, const uint8_t *const *rows, size_t n, struct
         }
     }
 }
+#elif defined VEC_NEON
+static void stack_bytes(int32_t *y, const uint8_t *const *rows, size_t n, struct byte_coding coding)
+{
+    size_t i = 0;
+    for (; i + sizeof(vi32) <= n; i += sizeof(vi32)) {
+        uint8x16x4_t x;
+        VEC_UNROLL
+        for (int r = 0; r < 4; r++)
+            x.val[r] = vld1q_u8(rows[r] + i) ^ (uint8_t)coding.flip;
+        vst4q_u8((uint8_t *)(y + i), x);
+    }
+    for (; i < n; i++)
+        for (int r = 0; r < 4; r++)
+            ((uint8_t *)(y + i))[r] = (uint8_t)(rows[r][i] ^ coding.flip);
+}
 #endif
 
 VEC_INLINE void sum_block(enum instruction instruction, const struct depthwise_integer *row,
@@ -83,8 +98,8 @@ VEC_INLINE void compute_channels(enum scaling scaling, enum instruction instruct
 {
     size_t lanes = MIN(row->channels - channel, VEC_LANES);
     vi32 start = {0};
-    if (instruction == VNNI_BYTES)
-        start = vi32_load(row->filter_sums + channel) * -row->x_offset;
+    if (instruction == DOT_BYTES)
+        start = vi32_load(row->filter_sums + channel) * (DOT_BYTES_BIAS - row->x_offset);
     struct requantizer requantizer = {0};
     struct byte_range range = {0};
     if (scaling != SCALING_NONE) {
@@ -135,17 +150,20 @@ VEC_INLINE void compute_row(enum scaling scaling, enum instruction instruction,
 DEFINE_ROW(sum_words, MULTIPLY_THEN_ADD)
 #ifdef VEC_AVX512
 DEFINE_ROW(sum_words_vnni, VNNI_WORDS)
-DEFINE_ROW(sum_bytes_vnni, VNNI_BYTES)
+#endif
+#ifdef VEC_MAY_DOT_BYTES
+DEFINE_ROW(sum_bytes, DOT_BYTES)
 #endif
 
 void ISA(depthwise_integer_fill)(struct kernels *kernels)
 {
     kernels->depthwise.words = (struct depthwise_integer_kernels){2, stack_words, sum_words};
 #ifdef VEC_AVX512
-    if (__builtin_cpu_supports("avx512vnni")) {
+    if (cpu_dots_bytes())
         kernels->depthwise.words.sum = sum_words_vnni;
-        kernels->depthwise.bytes =
-            (struct depthwise_integer_kernels){4, stack_bytes, sum_bytes_vnni};
-    }
+#endif
+#ifdef VEC_MAY_DOT_BYTES
+    if (cpu_dots_bytes())
+        kernels->depthwise.bytes = (struct depthwise_integer_kernels){4, stack_bytes, sum_bytes};
 #endif
 }

@@ -27,3 +27,4 @@ void ISA(winograd_late_fill)(struct kernels *kernels);
 void kernels_fill_portable(struct kernels *kernels);
 void kernels_fill_avx2(struct kernels *kernels);
 void kernels_fill_avx512(struct kernels *kernels);
+void kernels_fill_neon(struct kernels *kernels);

@@ -34,7 +34,7 @@ struct gemm_f32 {
 struct gemm_integer {
     size_t m, n, row_bytes;
     const void *a, *panel;
-    const int32_t *column_sums; /* of the panel; NULL to ignore the offset */
+    const int32_t *column_sums; /* of the panel; NULL for i16, which has no offset */
     int32_t a_offset;
     int32_t *c;
     const void *upcoming; /* as for floats */

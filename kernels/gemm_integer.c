@@ -69,7 +69,8 @@ static void multiply(tile_table tiles, const struct gemm_integer *product)
         .upcoming_step = MIN(ceil_div(product->upcoming_bytes, steps), CACHE_LINE_BYTES),
     };
     for (size_t j = 0; product->column_sums && j < vectors; j++)
-        progress.start[j] = vi32_load(product->column_sums + j * VEC_LANES) * -product->a_offset;
+        progress.start[j] =
+            vi32_load(product->column_sums + j * VEC_LANES) * (DOT_BYTES_BIAS - product->a_offset);
 
     for (size_t tile = 0, first = 0; tile < split.tiles; tile++) {
         size_t rows = split.rows + (tile < split.n_taller);
@@ -100,7 +101,9 @@ DEFINE_PRODUCT(multiply_bytes, SATURATING_BYTES)
 #endif
 #ifdef VEC_AVX512
 DEFINE_PRODUCT(multiply_words_vnni, VNNI_WORDS)
-DEFINE_PRODUCT(multiply_bytes_vnni, VNNI_BYTES)
+#endif
+#ifdef VEC_MAY_DOT_BYTES
+DEFINE_PRODUCT(multiply_bytes, DOT_BYTES)
 #endif
 
 void ISA(gemm_integer_fill)(struct kernels *kernels)
@@ -110,9 +113,11 @@ void ISA(gemm_integer_fill)(struct kernels *kernels)
     kernels->gemm.bytes = multiply_bytes;
 #endif
 #ifdef VEC_AVX512
-    if (__builtin_cpu_supports("avx512vnni")) {
+    if (cpu_dots_bytes())
         kernels->gemm.words = multiply_words_vnni;
-        kernels->gemm.bytes = multiply_bytes_vnni;
-    }
+#endif
+#ifdef VEC_MAY_DOT_BYTES
+    if (cpu_dots_bytes())
+        kernels->gemm.bytes = multiply_bytes;
 #endif
 }

@@ -8,7 +8,7 @@
 #define ROWS_TO_8(X, ...) ROWS_TO_6(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
 
 /* EACH_TILE(X, ...) is X(rows, vectors, ...) for each tile. */
-#if defined VEC_AVX512
+#if defined VEC_AVX512 || defined VEC_NEON /* which have 32 registers */
 enum { TILE_ROWS = 8, TILE_VECTORS = 4, WIDEST_TILE_ROWS = 6 };
 #define EACH_TILE(X, ...)        \
     ROWS_TO_8(X, 1, __VA_ARGS__) \

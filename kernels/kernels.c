@@ -30,19 +30,36 @@ bool kernel_family_parse(const char *name, enum kernel_family *family, struct er
                      "\"%s\" is not auto, reference, blas, portable, avx2, avx512 or neon", name);
 }
 
+#ifdef HAVE_X86_KERNELS
+static bool has_avx2(void)
+{
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+static bool has_avx512(void)
+{
+#ifdef SIMULATED_AVX512
+    return true;
+#else
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+#endif
+}
+#endif
+
 enum kernel_family kernel_family_resolve(enum kernel_family cap)
 {
     if (cap == KERNELS_REFERENCE || cap == KERNELS_BLAS)
         return cap;
 #ifdef HAVE_X86_KERNELS
     bool may_use_avx512 = cap == KERNELS_AUTO || cap == KERNELS_AVX512;
-    bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    if (may_use_avx512 && has_avx2 && __builtin_cpu_supports("avx512f") &&
-        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl"))
+    if (may_use_avx512 && has_avx512())
         return KERNELS_AVX512;
-    if ((may_use_avx512 || cap == KERNELS_AVX2) && has_avx2)
+    if ((may_use_avx512 || cap == KERNELS_AVX2) && has_avx2())
         return KERNELS_AVX2;
+#elif defined HAVE_NEON_KERNELS
+    if (cap == KERNELS_AUTO || cap == KERNELS_NEON)
+        return KERNELS_NEON;
 #endif
     return KERNELS_PORTABLE;
 }
@@ -70,6 +87,8 @@ static void fill_tables(void)
         kernels_fill_avx2(&tables[KERNELS_AVX2]);
     if (kernel_family_resolve(KERNELS_AVX512) == KERNELS_AVX512)
         kernels_fill_avx512(&tables[KERNELS_AVX512]);
+#elif defined HAVE_NEON_KERNELS
+    kernels_fill_neon(&tables[KERNELS_NEON]);
 #endif
 }
 

@@ -41,7 +41,7 @@ noinst_LIBRARIES += %D%/libkernels.a
 	%D%/quantized.h \
 	%D%/topk.h \
 	%D%/transpose.h \
-	%D%/vec.h %D%/vec_avx2.h %D%/vec_avx512.h %D%/vec_portable.h \
+	%D%/vec.h %D%/vec_avx2.h %D%/vec_avx512.h %D%/vec_neon.h %D%/vec_portable.h \
 	%D%/vec_dot.h %D%/vec_lanes.h %D%/vec_math.h %D%/vec_quantized.h \
 	%D%/wide.c %D%/wide.h \
 	%D%/winograd.h
@@ -52,7 +52,12 @@ isa_libs += %D%/libavx2.a %D%/libavx512.a
 %C%_libavx2_a_SOURCES = $(vector_sources)
 %C%_libavx2_a_CFLAGS = $(AM_CFLAGS) -DVEC_AVX2 -mavx2 -mfma
 %C%_libavx512_a_SOURCES = $(vector_sources)
-%C%_libavx512_a_CFLAGS = $(AM_CFLAGS) -DVEC_AVX512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl
+%C%_libavx512_a_CFLAGS = $(AM_CFLAGS) -DVEC_AVX512 $(AVX512_CFLAGS)
+endif
+if HAVE_NEON_KERNELS
+isa_libs += %D%/libneon.a
+%C%_libneon_a_SOURCES = $(vector_sources)
+%C%_libneon_a_CFLAGS = $(AM_CFLAGS) -DVEC_NEON
 endif
 noinst_LIBRARIES += $(isa_libs)
 

@@ -13,6 +13,9 @@
 #elif defined VEC_AVX2
 #define ISA(name) name##_avx2
 #define VEC_LANES 8
+#elif defined VEC_NEON
+#define ISA(name) name##_neon
+#define VEC_LANES 4
 #else
 #define ISA(name) name##_portable
 #define VEC_LANES 4
@@ -22,9 +25,13 @@
 #include <immintrin.h>
 #endif
 
+#ifdef VEC_SIMULATED /* each intrinsic is a loop, too long to be copied */
+#define VEC_INLINE static inline
+#else
 #define VEC_INLINE static inline __attribute__((always_inline))
+#endif
 /* For loops over registers, whose bounds are constant once inlined. */
-#ifdef __SANITIZE_ADDRESS__ /* unrolled and instrumented, a kernel takes minutes to compile */
+#if defined __SANITIZE_ADDRESS__ || defined VEC_SIMULATED /* which would compile for minutes */
 #define VEC_UNROLL
 #else
 #define VEC_UNROLL _Pragma("GCC unroll 32")
@@ -110,6 +117,8 @@ VEC_INLINE vi32 vi32_from_f32(vf32 x)
 #include "kernels/vec_avx512.h"
 #elif defined VEC_AVX2
 #include "kernels/vec_avx2.h"
+#elif defined VEC_NEON
+#include "kernels/vec_neon.h"
 #else
 #include "kernels/vec_portable.h"
 #endif
@@ -142,7 +151,7 @@ VEC_INLINE vf32 vf32_clamp(vf32 x, vf32 lowest, vf32 highest)
  * twelve. */
 VEC_INLINE vf32 vf32_accumulate(vf32 sum, vf32 a, vf32 b)
 {
-#if defined VEC_AVX2 || defined VEC_AVX512
+#if (defined VEC_AVX2 || defined VEC_AVX512) && !defined VEC_SIMULATED
     __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 #else

@@ -1,4 +1,5 @@
-/* kernels/vec_portable.h: the part of vec.h in plain C, which compilers map to SSE2 or NEON. */
+/* kernels/vec_portable.h: the part of vec.h in plain C, which compilers map to what vectors they
+ * have. */
 #pragma once
 
 VEC_INLINE vf32 vf32_load_first(const float *from, size_t n)

@@ -37,6 +37,9 @@ provides() {
     debhelper) command -v dh ;;
     iproute2) command -v ip ;;
     qemu-user) command -v qemu-x86_64 ;;
+    libsimde-dev) gcc -E -include simde/simde-arch.h - </dev/null ;;
+    gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
+    libc6-dev-arm64-cross) aarch64-linux-gnu-gcc -E -include stdio.h - </dev/null ;;
     libtool) command -v libtoolize ;;
     check) pkg-config --exists check ;;
     protobuf-c-compiler) command -v protoc-c || command -v protoc-gen-c ;;

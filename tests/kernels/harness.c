@@ -7,7 +7,7 @@
 const struct kernels *family_for_round(int round)
 {
     static const enum kernel_family families[N_VECTOR_FAMILIES] = {KERNELS_PORTABLE, KERNELS_AVX2,
-                                                                   KERNELS_AVX512};
+                                                                   KERNELS_AUTO};
     return kernels_get(families[round % N_VECTOR_FAMILIES]);
 }
 

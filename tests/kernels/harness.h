@@ -5,7 +5,7 @@
 
 enum { MAX_LANES = 16, N_VECTOR_FAMILIES = 3 };
 
-/* Portable, AVX2 and AVX-512 in turn. One that this CPU lacks gives the best below it. */
+/* Portable, AVX2 where this CPU has it, and the best of this CPU, in turn. */
 const struct kernels *family_for_round(int round);
 
 /* Random bytes that last until the test ends. Touching a byte past the last one crashes. */

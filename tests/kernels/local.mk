@@ -10,3 +10,4 @@ TESTS += %D%/check_kernels
 	%D%/test_transpose.c \
 	%D%/test_wide.c
 %C%_check_kernels_LDADD = $(test_libs) $(kernels_libs)
+EXTRA_DIST += %D%/simulated/immintrin.h
