@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const char *const SUFFIXES[] = {".onnx", ".tflite"};
 
@@ -34,6 +35,20 @@ static bool is_file(const char *path)
 {
     struct stat status;
     return lstat(path, &status) == 0 && (S_ISREG(status.st_mode) || !is_folder(path));
+}
+
+/* What a fault keeps us from looking at must not pass for deleted. */
+static bool is_absent(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) != 0 &&
+           (errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG);
+}
+
+/* A file, or what may be one. */
+static bool may_be_file(const char *path)
+{
+    return !is_absent(path) && !is_folder(path);
 }
 
 static bool is_valid_name(const char *name)
@@ -115,9 +130,8 @@ static void claim_stem(struct search *search, const char *stem, int64_t version)
     for (size_t i = 0; i < COUNT_OF(SUFFIXES); i++) {
         char path[PATH_MAX];
         format_path(path, "%s%s", stem, SUFFIXES[i]);
-        errno = 0;
-        /* A version that we may not look into must not pass for one that was deleted. */
-        if (is_file(path) || (errno == EACCES && version > 1 && i == 0))
+        /* A version that we cannot look into claims once, so that no lower one takes its place. */
+        if (version > 1 && i == 0 ? may_be_file(path) : is_file(path))
             claim(search, path, version);
     }
 }
@@ -136,7 +150,7 @@ static void claim_versions(struct search *search, const char *folder)
         return;
     char path[PATH_MAX];
     size_t before = search->count;
-    for (const struct dirent *item; (item = readdir(listing));) {
+    for (const struct dirent *item; (errno = 0, item = readdir(listing));) {
         int64_t version;
         if (!parse_version(item->d_name, &version))
             continue;
@@ -146,10 +160,15 @@ static void claim_versions(struct search *search, const char *folder)
         format_path(path, "%s/%s/model", folder, item->d_name);
         claim_stem(search, path, version);
     }
+    bool is_whole = errno == 0;
     closedir(listing);
     format_path(path, "%s/model", folder);
-    if (search->count == before)
+    if (!is_whole) { /* the highest may be among those that we missed */
+        search->count = before;
+        search->files.size = MIN(search->files.size, before * sizeof(struct model_file));
+    } else if (search->count == before) {
         claim_stem(search, path, 1);
+    }
 }
 
 static void claim_in_repository(struct search *search, const char *repository, const char *name)
@@ -253,7 +272,7 @@ bool catalog_find(const struct settings *settings, const char *name, struct cata
     model->files = files;
     model->n_files = search.count;
     model->repository = search.home;
-    model->has_settings = is_file(path);
+    model->has_settings = may_be_file(path);
     model->settings_path = region_strdup(&model->memory, path);
     return model->settings_path || error_no_memory(err);
 }
@@ -279,6 +298,8 @@ static bool list_repository(const char *repository, struct region *memory, struc
     for (const struct dirent *item; ok && (item = readdir(listing));) {
         char path[PATH_MAX];
         format_path(path, "%s/%s", repository, item->d_name);
+        if (folders && item->d_name[0] != '.' && access(path, F_OK) != 0)
+            footprint_add(folders, path); /* a link whose target may yet come */
         struct name name = last_part(item->d_name);
         if (strchr(name.text, '.') && is_file(path))
             drop_suffix(&name);
@@ -342,18 +363,29 @@ bool catalog_list_first(const struct settings *settings, struct region *memory,
     return true;
 }
 
+static bool has_left_a_trace(const char *repository, const char *name)
+{
+    char path[PATH_MAX];
+    for (size_t i = 0; i < COUNT_OF(SUFFIXES); i++) {
+        format_path(path, "%s/%s%s", repository, name, SUFFIXES[i]);
+        if (may_be_file(path))
+            return true;
+    }
+    format_path(path, "%s/%s", repository, name);
+    struct stat status;
+    return lstat(path, &status) == 0 ? !S_ISREG(status.st_mode) : !is_absent(path);
+}
+
 bool catalog_was_deleted(const struct settings *settings, const char *repository, const char *name)
 {
     for (size_t i = 0; i < settings->repositories.count; i++) {
         if (strcmp(settings->repositories.items[i], repository) != 0)
             continue;
-        char path[PATH_MAX];
-        format_path(path, "%s/%s", repository, name);
         SCOPED(region) memory = {0};
         struct text_list names = {0};
         struct error ignored;
-        return !is_folder(path) && list_repository(repository, &memory, &names, NULL, &ignored) &&
-               names.count > 0;
+        return !has_left_a_trace(repository, name) &&
+               list_repository(repository, &memory, &names, NULL, &ignored) && names.count > 0;
     }
     return true; /* the whole repository was taken out of the settings */
 }

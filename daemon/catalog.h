@@ -39,5 +39,6 @@ bool catalog_list_first(const struct settings *settings, struct region *memory,
                         struct text_list *names, struct error *err);
 
 /* Whether a model that is no longer found was taken out of its repository. One that has left a
- * folder behind was not, and neither was one whose repository is missing, unreadable or empty. */
+ * folder or a link behind was not, and neither was one whose repository is missing, unreadable or
+ * empty. */
 bool catalog_was_deleted(const struct settings *settings, const char *repository, const char *name);

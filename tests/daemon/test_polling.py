@@ -145,6 +145,27 @@ class Polling(RepositoryTest):
         self.assertEqual(factor_of(self.client, "m"), 1)
         self.assertIn("model.onnx", reason(self.daemon, "m"))
 
+    def test_a_linked_folder_that_is_out_of_reach_unloads_nothing(self):
+        volume, away = self.daemon.home / "volume", self.daemon.home / "away"
+        put(volume / "1/model.onnx", scaling_model(1))
+        (self.models / "m").symlink_to(volume)
+        self.await_answer(factor_of, "m", 1)
+        volume.rename(away)
+        self.await_polls()
+        self.assertEqual(factor_of(self.client, "m"), 1)
+        (self.models / "m").unlink()
+        self.await_answer(factor_of, "m", 404)
+
+    def test_a_version_that_cannot_be_looked_into_does_not_give_way_to_a_lower_one(self):
+        self.serve("m/1/model.onnx", 1)
+        volume = put(self.daemon.home / "volume/model.onnx", scaling_model(2)).parent
+        (self.models / "m/2").symlink_to(volume)
+        self.await_answer(factor_of, "m", 2)
+        (self.models / "m/.loop").symlink_to("2")  # a fault that even root meets
+        (self.models / "m/.loop").replace(self.models / "m/2")
+        self.await_polls()
+        self.assertEqual(factor_of(self.client, "m"), 2)
+
     def test_a_missing_unreadable_or_empty_repository_unloads_nothing(self):
         failing, away = self.daemon.home / "failing", self.daemon.home / "away"
         failing.mkdir()
