@@ -1,15 +1,20 @@
 #include "daemon/footprint.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/magic.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/blob.h"
+#include "base/clock.h"
 
 #define FOR_EACH_PATH(path, footprint)                                         \
     for (const char *(path) = (footprint)->paths.data;                         \
@@ -124,4 +129,44 @@ enum writing footprint_find_writer(const char *path)
             (uint64_t)lseek(fd, 0, SEEK_HOLE) < size_bytes ? WRITING_WITH_HOLES : WRITING_OPEN;
     close(fd);
     return writing;
+}
+
+/* A file server's clock may be ahead of ours, so a time far in the future is not fresh either. */
+bool footprint_is_fresh(const char *path, uint64_t within_ns)
+{
+    struct stat status;
+    struct timespec now;
+    if (stat(path, &status) != 0 || clock_gettime(CLOCK_REALTIME, &now) != 0)
+        return false;
+    double age_ns = difftime(now.tv_sec, status.st_ctim.tv_sec) * NS_PER_S +
+                    (double)(now.tv_nsec - status.st_ctim.tv_nsec);
+    return MAX(age_ns, -age_ns) < (double)within_ns;
+}
+
+static bool is_draft_name(const char *other, const char *name)
+{
+    size_t length = strlen(name);
+    other += *other == '.';
+    return strncmp(other, name, length) == 0 && other[length + (other[length] == '_')] == '.';
+}
+
+bool footprint_has_draft(const char *path)
+{
+    static const uint64_t LONGEST_PAUSE_NS = 3 * NS_PER_S; /* of a writer that we cannot see */
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    char other[PATH_MAX + NAME_MAX];
+    snprintf(other, sizeof other, "%.*s.", (int)(name - path), path);
+    DIR *listing = opendir(other);
+    if (!listing)
+        return false;
+    bool is_found = false;
+    for (const struct dirent *item; !is_found && (item = readdir(listing));) {
+        if (!is_draft_name(item->d_name, name))
+            continue;
+        snprintf(other, sizeof other, "%.*s%s", (int)(name - path), path, item->d_name);
+        is_found = footprint_is_fresh(other, LONGEST_PAUSE_NS) ||
+                   footprint_find_writer(other) != WRITING_NONE;
+    }
+    closedir(listing);
+    return is_found;
 }

@@ -27,3 +27,8 @@ enum writing { WRITING_NONE, WRITING_OPEN, WRITING_WITH_HOLES };
 /* Whether any process has the file open for writing. Linux tells only a file's owner and root, and
  * only on a local file system; otherwise the answer is WRITING_NONE. */
 enum writing footprint_find_writer(const char *path);
+/* Whether the file has changed within that time. */
+bool footprint_is_fresh(const char *path, uint64_t within_ns);
+/* Whether a file that is to replace this one is being written beside it. rsync and the clients of
+ * object stores name theirs .NAME.*, NAME.* or NAME_.*. */
+bool footprint_has_draft(const char *path);

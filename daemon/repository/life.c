@@ -39,7 +39,6 @@ static void run_change(struct task *task)
         err->code = ERROR_NONE;
     } else if (entry) {
         load_entry(repository, entry, LOAD_BY_CALL, err);
-        repository->is_unsettled = true; /* the trail may lack files that it has read */
     }
     clock_ask_for_chores(repository);
     change->done(change);

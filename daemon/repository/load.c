@@ -36,6 +36,28 @@ static void load_clear(struct load *load)
 
 /* One version. */
 
+/* Why a file must not be read yet, or NULL. */
+static const char *find_reason_to_wait(const struct load *load, const char *path, bool is_external)
+{
+    const struct repository *repository = load->repository;
+    /* Whoever starts us or calls for a load vouches for the file, unless it is plainly unfinished.
+     */
+    bool is_vouched_for = load->cause == LOAD_BY_CALL || !atomic_load(&repository->is_started);
+    enum writing writing = footprint_find_writer(path);
+    if (writing == WRITING_WITH_HOLES || (writing == WRITING_OPEN && !is_vouched_for))
+        return "is still open for writing";
+    if (is_vouched_for || !is_external)
+        return NULL;
+    /* The model's own file is small and lands first, and the old weights would pass for its own. */
+    if (footprint_has_draft(path))
+        return "is about to be replaced by a copy that is being written beside it";
+    /* Only the model names its weights, so a poll may not have had two looks at them. */
+    if (load->cause == LOAD_BY_POLL && !footprint_has(&load->entry->sources, path) &&
+        footprint_is_fresh(path, repository->settings->poll_interval_ns / 2))
+        return "may still be being written";
+    return NULL;
+}
+
 /* A file's size counts before it is read, so that room is made in time. */
 static bool before_read(void *context, const char *path, struct error *err)
 {
@@ -43,13 +65,12 @@ static bool before_read(void *context, const char *path, struct error *err)
     struct resident *resident = load->resident;
     if (footprint_has(&resident->model_files, path))
         return true;
+    bool is_external = resident->model_files.paths.size > 0;
     uint64_t size_bytes = footprint_add(&resident->model_files, path);
-    /* Whoever starts us or calls for a load vouches for the file, unless it is plainly unfinished.
-     */
-    enum writing writing = footprint_find_writer(path);
-    if (writing == WRITING_WITH_HOLES || (writing == WRITING_OPEN && load->cause == LOAD_BY_POLL)) {
+    const char *reason = find_reason_to_wait(load, path, is_external);
+    if (reason) {
         load->is_postponed = true;
-        return error_set(err, ERROR_UNAVAILABLE, "%s is still open for writing", path);
+        return error_set(err, ERROR_UNAVAILABLE, "%s %s", path, reason);
     }
     return room_charge(load->repository, load->entry, resident, (size_t)size_bytes, err);
 }
@@ -378,6 +399,8 @@ bool load_entry(struct repository *repository, struct entry *entry, enum load_ca
     entry->may_recover = !load.evicted_in_vain &&
                          (code == ERROR_UNAVAILABLE || code == ERROR_NO_MEMORY || code == ERROR_IO);
     entry->has_bad_settings = load.has_bad_settings;
+    if (cause == LOAD_BY_CALL || cause == LOAD_BY_REQUEST)
+        repository->is_unsettled = true; /* the trail may lack files that it has read */
     *err = load.fault;
     return code == ERROR_NONE;
 }

@@ -12,9 +12,11 @@ from support.repository import (
     answer_or_status,
     entries,
     factor_of,
+    in_memory,
     look_up,
     put,
     reason,
+    reload,
     table_bytes,
     table_model,
 )
@@ -117,9 +119,52 @@ class Polling(RepositoryTest):
         put(weights, table_bytes(4))
         self.await_answer(look_up, "m", 4)
 
-    def test_a_file_of_full_size_waits_for_its_writer(self):
+    def skip_if_writers_are_unseen(self):
         if subprocess.check_output(["stat", "-fc%T", self.models], text=True).strip() not in LEASING_FILE_SYSTEMS:
             self.skipTest("this file system does not tell of writers")
+
+    def test_a_new_model_waits_for_the_copy_of_its_weights(self):
+        self.skip_if_writers_are_unseen()
+        weights = put(self.models / "m/1/weights", table_bytes(1))
+        put(self.models / "m/1/model.onnx", table_model(0, location="weights"))
+        self.await_answer(look_up, "m", 1)
+        for factor, name in enumerate((".weights.Xy12ab", "weights.6eF5b5da", "weights_.gstmp"), 2):
+            with weights.with_name(name).open("wb", buffering=0) as draft:
+                put(self.models / "m/1/model.onnx", table_model(0, MIB >> factor, "weights"))
+                self.await_reason("m", "about to be replaced")
+                draft.write(table_bytes(factor, MIB >> factor))
+                weights.with_name(name).replace(weights)
+            self.await_answer(look_up, "m", factor)
+
+    def test_a_model_and_weights_that_land_apart_end_as_a_pair(self):
+        weights = put(self.models / "m/1/data/weights", table_bytes(1))
+        put(self.models / "m/1/model.onnx", table_model(0, location="data/weights"))
+        self.await_answer(look_up, "m", 1)
+        put(self.models / "m/1/model.onnx", table_model(0, 64, "data/weights"))
+        self.await_polls()
+        put(weights, table_bytes(2, 64))
+        self.await_answer(look_up, "m", 2)
+
+    def test_neither_a_request_nor_a_reload_reads_half_written_weights(self):
+        self.start("--model-control-mode", "explicit")
+        self.skip_if_writers_are_unseen()
+        put(self.models / "cold/inferd.json", {"idle_lifetime": "1ms"})
+        for name, ask, meanwhile in (("cold", look_up, 503), ("warm", self.reload_and_look_up, 3)):
+            weights = put(self.models / name / "1/weights", table_bytes(3))
+            self.daemon.load(name, table_model(0, location="weights"))
+            wait_until(lambda: "cold" not in in_memory(self.daemon), "the eviction")
+            with weights.open("r+b", buffering=0) as file:
+                file.write(table_bytes(4, MIB // 2))
+                self.assertEqual(answer_or_status(ask, self.client, name), meanwhile)
+                file.write(table_bytes(4, MIB // 2))
+            self.assertEqual(ask(self.client, name), 4)
+
+    def reload_and_look_up(self, client, name):
+        reload(self.daemon)
+        return look_up(client, name)
+
+    def test_a_file_of_full_size_waits_for_its_writer(self):
+        self.skip_if_writers_are_unseen()
         weights = put(self.models / "m/1/weights", table_bytes(3))
         put(self.models / "m/1/model.onnx", table_model(0, location="weights"))
         self.await_answer(look_up, "m", 3)
