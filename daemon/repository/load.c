@@ -376,7 +376,8 @@ static bool follow_source(struct load *load)
 
     bool is_needed = load->cause == LOAD_BY_REQUEST || load->cause == LOAD_BY_CALL ||
                      source->settings.is_pinned || entry_highest(entry);
-    if (!is_needed && (entry->is_asleep || repository->settings->loads_on_demand))
+    bool was_evicted = entry->is_asleep && entry->number;
+    if (!is_needed && (was_evicted || repository->settings->loads_on_demand))
         return true;
     provide_versions(load);
     return false;

@@ -77,6 +77,8 @@ static bool await_retired(struct repository *repository, uint64_t end_ns)
 /* What could not be loaded again as it is now must stay. */
 static bool can_evict(const struct entry *entry)
 {
+    if (!entry->sources.paths.size)
+        return false; /* the last load did not get as far as its files */
     LIST_FOR_EACH (resident, struct resident, link, &entry->residents)
         if (resident->version->settings.is_pinned || footprint_has_changed(&resident->sources))
             return false;

@@ -21,6 +21,7 @@ from support.repository import (
     look_up,
     put,
     reason,
+    reload,
     table_model,
 )
 from support.serving import ENDLESS_INPUT, count_descriptors, endless_model, rows, scaling_model
@@ -52,6 +53,15 @@ class OnDemand(RepositoryTest):
         self.assertEqual(answer_or_status(look_up, self.client, "a", version=2), 404)
         self.assertEqual(look_up(self.client, "a"), 1)
         self.assertEqual(self.daemon.log().count("model 'a' version 1 loaded"), 1)
+
+    def test_a_reload_that_ends_loading_on_demand_loads_the_models(self):
+        config = put(self.daemon.home / "inferd.conf", "load-on-demand")
+        self.start(*POLLING, "--config", config)
+        self.offer(a=table_model(1))
+        self.assertEqual(in_memory(self.daemon), set())
+        put(config, "load-on-demand = false")
+        reload(self.daemon)
+        self.assertEqual(in_memory(self.daemon), {"a"})
 
     def test_the_least_recently_used_makes_way(self):
         self.offer(a=table_model(1), b=table_model(2), c=table_model(3))
@@ -122,6 +132,16 @@ class Budget(RepositoryTest):
         self.daemon.add("a", b"junk")
         self.daemon.load("c", table_model(2))
         self.assertEqual(in_memory(self.daemon), {"a", "c"})
+        self.assertEqual([look_up(self.client, name) for name in "abc"], [0, 1, 2])
+
+    def test_a_model_whose_name_is_disputed_is_not_evicted(self):
+        self.start(*ROOM_FOR_TWO)
+        for factor, name in enumerate("ab"):
+            self.daemon.load(name, table_model(factor))
+        put(self.models / "a.onnx", table_model(5))
+        with self.assertRaisesRegex(Refused, "rename one"):
+            self.client.load("a")
+        self.daemon.load("c", table_model(2))
         self.assertEqual([look_up(self.client, name) for name in "abc"], [0, 1, 2])
 
 
