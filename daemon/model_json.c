@@ -76,9 +76,19 @@ static const char *text_of(struct json_spot spot)
     return json_is_string(spot.value) ? json_string_value(spot.value) : "";
 }
 
+/* Scripts and templates write 8 as 8.0. Returns -1 for anything but a whole number from 0 up. */
+static int64_t whole_number_of(struct json_spot spot)
+{
+    if (!json_is_real(spot.value))
+        return json_is_integer(spot.value) ? MAX(json_integer_value(spot.value), -1) : -1;
+    double number = json_real_value(spot.value);
+    return number >= 0 && number < 0x1p53 && number == (double)(int64_t)number ? (int64_t)number
+                                                                               : -1;
+}
+
 static bool read_count(struct json_spot spot, int highest, int *count, struct error *err)
 {
-    json_int_t number = json_integer_value(spot.value);
+    int64_t number = whole_number_of(spot);
     if (number >= 1 && number <= highest) {
         *count = (int)number;
         return true;
@@ -182,7 +192,7 @@ static bool read_versions(const struct reading *reading, struct json_spot spot)
     if (!listed)
         return false;
     JSON_FOR_EACH (item, spot) {
-        listed[item.index] = json_integer_value(item.value);
+        listed[item.index] = whole_number_of(item);
         if (listed[item.index] < 1)
             return json_spot_expect(item, "a version's number, from 1 up", reading->err);
     }
@@ -214,8 +224,8 @@ static bool read_shape(struct json_spot spot, struct shape *shape, struct error 
         return json_spot_expect(spot, expected, err);
     shape->rank = (int)json_array_size(spot.value);
     JSON_FOR_EACH (size, spot) {
-        shape->dims[size.index] = json_integer_value(size.value);
-        if (!json_is_integer(size.value) || shape->dims[size.index] < 0)
+        shape->dims[size.index] = whole_number_of(size);
+        if (shape->dims[size.index] < 0)
             return json_spot_expect(size, "a size, which is a whole number from 0 up", err);
     }
     return shape_is_valid(shape) || json_spot_expect(spot, "a smaller shape", err);

@@ -263,6 +263,14 @@ class Polling(RepositoryTest):
         counts = [entry["inference_count"] for entry in self.client.get("/v2/models/m/stats")["model_stats"]]
         self.assertEqual(counts, [0, served])  # version 5 was not loaded again
 
+    def test_whole_numbers_may_have_a_point(self):
+        for version in (1, 2):
+            self.serve(f"m/{version}/model.onnx", version)
+        put(self.models / "m/inferd.json", {"versions": [1.0], "max_batch_rows": 8.0, "warm_up": [{"x": [2.0, 4.0]}]})
+        self.await_versions(1)
+        put(self.models / "m/inferd.json", {"versions": [2.5]})
+        self.await_reason("m", "not 2.5")
+
     def test_bad_settings_keep_the_model_as_it_was(self):
         self.serve("m/1/model.onnx", 1)
         for settings, words in (({"pined": True}, "inferd.json:2"), ({"versions": [4]}, "version 4 has no model")):
