@@ -87,10 +87,39 @@ VEC_INLINE void requantize_column(enum scaling scaling, uint8_t *y, size_t y_str
                         sums.stride, sums.m - i, lanes, &channels, &range);
 }
 
+/* Three or four whole vectors of each row, whose bytes are then stored side by side. */
+VEC_INLINE void requantize_rows(enum scaling scaling, uint8_t *y, size_t y_stride, struct sums sums,
+                                size_t vectors, const struct requantization *how)
+{
+    const struct byte_range range = how->range;
+    struct requantizer channels[4];
+    VEC_UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        channels[v] = requantizer_load(scaling, how, sums.first + v * VEC_LANES, VEC_LANES);
+    const int32_t *from = sums.at;
+    for (size_t i = 0; i < sums.m; i++, from += sums.stride, y += y_stride) {
+        vi32 steps[4] = {0};
+        VEC_UNROLL
+        for (size_t v = 0; v < vectors; v++) {
+            vu32 sum = (vu32)vi32_load(from + v * VEC_LANES) + (vu32)channels[v].bias;
+            steps[v] = requantizer_steps(scaling, &channels[v], (vi32)sum);
+        }
+        vi32_store_four_steps(y, VEC_LANES, vectors, VEC_LANES, steps, &range);
+    }
+}
+
 VEC_INLINE void requantize_all(enum scaling scaling, uint8_t *y, size_t y_stride, struct sums sums,
                                const struct requantization *how)
 {
     size_t j = 0;
+    if (VEC_LANES == 16 && sums.n == 4 * VEC_LANES) { /* other sets have no panels as wide */
+        requantize_rows(scaling, y, y_stride, sums, 4, how);
+        return;
+    }
+    if (VEC_LANES == 16 && sums.n == 3 * VEC_LANES) {
+        requantize_rows(scaling, y, y_stride, sums, 3, how);
+        return;
+    }
     for (; j + VEC_LANES <= sums.n; j += VEC_LANES)
         requantize_column(scaling, y, y_stride, sums, j, VEC_LANES, how);
     if (j < sums.n)

@@ -14,9 +14,20 @@ enum {
     COLUMN_SUMS = SPAN * TILES,
     TAPS = 9,
     BLOCK_DEPTH = 32, /* its weights and inputs stay in the first-level cache for all columns */
-    STREAMS = 4,
+    STREAMS = 16,     /* memory gives one core more from many pages at once than from one */
 };
 static const float a = WINOGRAD_A, b = WINOGRAD_B;
+
+/* Written out, or GCC would spend a register on each negated factor. */
+VEC_INLINE vf32 vf32_subtract_product(vf32 sum, vf32 x, vf32 y)
+{
+#ifdef __AVX512F__
+    __asm__("vfnmadd231ps %2, %1, %0" : "+v"(sum) : "v"(x), "vm"(y));
+    return sum;
+#else
+    return vf32_fma(-x, y, sum);
+#endif
+}
 
 /* Three taps, as a polynomial, at a point: 0, +a, -a, +b, -b or infinity. */
 VEC_INLINE vf32 evaluate(size_t point, vf32 g0, vf32 g1, vf32 g2)
@@ -26,7 +37,7 @@ VEC_INLINE vf32 evaluate(size_t point, vf32 g0, vf32 g1, vf32 g2)
     vf32 x = vf32_splat(point <= 2 ? a : b);
     if (point % 2)
         return vf32_fma(x, vf32_fma(x, g2, g1), g0);
-    return vf32_fma(-x, vf32_fma(-x, g2, g1), g0);
+    return vf32_subtract_product(g0, x, vf32_subtract_product(g1, x, g2));
 }
 
 VEC_INLINE vf32 swap_neighbours(vf32 x)
@@ -38,7 +49,7 @@ struct stretch {
     const float *filter, *inputs;
     size_t depth;
     const char *upcoming;
-    size_t stream_bytes;
+    size_t stream_bytes, fetched_lines;
 };
 
 VEC_INLINE void sum_column(size_t column, struct stretch *stretch, vf32 *totals)
@@ -49,7 +60,7 @@ VEC_INLINE void sum_column(size_t column, struct stretch *stretch, vf32 *totals)
         sums[i] = totals[i];
     const float *filter = stretch->filter, *inputs = stretch->inputs + column * COLUMN_SUMS;
     const char *upcoming = stretch->upcoming;
-    size_t stream_bytes = stretch->stream_bytes;
+    size_t stream_bytes = stretch->stream_bytes, line = stretch->fetched_lines;
     for (size_t k = stretch->depth; k; k--, inputs += SPAN * COLUMN_SUMS) {
         vf32 g[3];
         VEC_UNROLL
@@ -57,9 +68,9 @@ VEC_INLINE void sum_column(size_t column, struct stretch *stretch, vf32 *totals)
             g[row] = evaluate(column, vf32_load(filter), vf32_load(filter + VEC_LANES),
                               vf32_load(filter + 2 * VEC_LANES));
         VEC_UNROLL
-        for (size_t stream = 0; stream < STREAMS; stream++)
-            __builtin_prefetch(upcoming + stream * stream_bytes, 0, 2);
-        upcoming += TAPS * sizeof(vf32) / SPAN / STREAMS;
+        for (size_t i = 0; i < 1 + column % 2; i++, line++) /* nine for each k, in all columns */
+            __builtin_prefetch(
+                upcoming + line % STREAMS * stream_bytes + line / STREAMS * sizeof(vf32), 0, 2);
         VEC_UNROLL
         for (size_t i = 0; i < SPAN; i++) {
             vf32 weights = evaluate(i, g[0], g[1], g[2]), *sum = sums + i * TILES;
@@ -72,7 +83,7 @@ VEC_INLINE void sum_column(size_t column, struct stretch *stretch, vf32 *totals)
             sum[3] = vf32_accumulate(sum[3], late, weights);
         }
     }
-    stretch->upcoming = upcoming;
+    stretch->fetched_lines = line;
     VEC_UNROLL
     for (size_t i = 0; i < COLUMN_SUMS; i++)
         totals[i] = sums[i];

@@ -5,7 +5,8 @@ enum {
     FEWEST_BLOCK_ROWS = 48,        /* with fewer, fetching a panel costs more than using it */
     MOST_BLOCK_ROWS = 256,
     WAITING_ROWS = 24,
-    TASKS_PER_THREAD = 8,           /* so that a slow thread holds the others up little */
+    HIDING_ROWS = 64,               /* with this many, a panel arrives while the last is used */
+    TASKS_PER_THREAD = 4,           /* so that a slow thread holds the others up little */
     LEAST_TASK_PRODUCTS = 400000,   /* a few microseconds */
     MOST_TASK_PRODUCTS = 200000000, /* a few milliseconds, so that a run can be stopped */
 };
@@ -43,14 +44,19 @@ struct tiling tiling_plan(const struct conv_job *job, size_t rows, size_t depth,
 
     /* However few the rows are, the weights take as long to arrive. */
     double products = (double)MAX(rows, WAITING_ROWS) * (double)depth * (double)columns;
-    double shared = MIN(products / LEAST_TASK_PRODUCTS, (double)(threads * TASKS_PER_THREAD));
+    /* Tasks that share rows of bytes each gather them, so there are fewer of those. */
+    size_t per_thread =
+        conv_filter_is_quantized(&job->filter) ? TASKS_PER_THREAD / 2 : TASKS_PER_THREAD;
+    double shared = MIN(products / LEAST_TASK_PRODUCTS, (double)(threads * per_thread));
     size_t wanted = (size_t)MAX(threads > 1 ? shared : 1, products / MOST_TASK_PRODUCTS + 1);
 
-    /* Each thread reads all of what is not split, so split the larger: images or weights. Few
-     * panels do not share out evenly, though. */
+    /* Rows stay in their thread's cache from layer to layer, so split those if there are enough.
+     * Otherwise each thread reads all of what is not split, so split the larger: images or weights.
+     * Few panels do not share out evenly, though. */
     double image_bytes = (double)rows * (double)(row_bytes + columns * sizeof(float));
     size_t panels = tiling.panels.count;
-    if (wanted > 1 && (image_bytes > (double)columns * (double)depth * sizeof(float) ||
+    if (wanted > 1 && (rows >= threads * HIDING_ROWS ||
+                       image_bytes > (double)columns * (double)depth * sizeof(float) ||
                        (panels % threads && panels < 3 * threads))) {
         size_t blocks = MIN(ceil_div(wanted, panels), rows / FEWEST_BLOCK_ROWS);
         blocks = round_up(MAX(tiling.row_blocks, blocks), threads);

@@ -369,7 +369,11 @@ static void run(const struct conv_job *job)
     size_t blocks =
         MAX((tiles + block_tiles / 2) / block_tiles, ceil_div(tiles, SCRATCH_BYTES / tile_bytes));
 
-    if (threads > 1 && job->step->workspace && tiles < 7 * threads * least / 4) {
+    /* In blocks, each thread reads all the weights. In stages, the tiles pass between the cores. */
+    bool has_large_filter =
+        packed_bytes(&job->filter, job->kernels) > 2 * job->kernels->cache_bytes;
+    if (threads > 1 && job->step->workspace &&
+        tiles < threads * (has_large_filter ? 3 * least / 2 : least / 3)) {
         run_stages(job, size, tiles);
         return;
     }

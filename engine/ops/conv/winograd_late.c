@@ -11,7 +11,6 @@ enum {
     ROWS = WINOGRAD_LARGEST_SPAN * WINOGRAD_LARGEST_SPAN * TILES, /* of a group of tiles */
     TAPS = 9,
     STAGED_CHANNELS = 48, /* an odd number of cache lines */
-    TASK_PANELS = 2,
 };
 
 static size_t weight_count(const struct conv_filter *filter, const struct kernels *kernels)
@@ -78,35 +77,33 @@ static void transform_inputs(const void *context, size_t task, void *scratch)
                                        scratch, STAGED_CHANNELS, ROWS, block.channels);
 }
 
-static size_t tasks_per_group(const struct conv_job *job)
+static size_t count_panels(const struct conv_job *job)
 {
-    return ceil_div(job->filter.filters, TASK_PANELS * job->kernels->lanes);
+    return ceil_div(job->filter.filters, job->kernels->lanes);
 }
 
-static void multiply_panels(const void *context, size_t task, void *scratch)
+static void multiply_panel(const void *context, size_t task, void *scratch)
 {
     const struct conv_job *job = context;
-    size_t lanes = job->kernels->lanes, filters = job->filter.filters, size = TAPS * job->channels;
-    size_t group = task / tasks_per_group(job),
-           first = task % tasks_per_group(job) * TASK_PANELS * lanes;
+    size_t lanes = job->kernels->lanes, panel_floats = lanes * TAPS * job->channels;
+    size_t group = task / count_panels(job), panel = task % count_panels(job);
+    struct winograd_late product = {
+        .depth = job->channels,
+        .inputs = inputs_of(job, group),
+        .filter = (const float *)job->packed + panel * panel_floats,
+        .products = scratch,
+    };
+    product.upcoming = product.filter;
+    if (panel + 1 < count_panels(job))
+        product.upcoming += panel_floats;
+    else if (job->step->later_weight_bytes >= panel_floats * sizeof(float))
+        product.upcoming = job->step->later_weights;
+    job->kernels->winograd.multiply_late(&product);
+
     struct winograd_block block = block_of(job, group, lanes, scratch);
-    for (size_t end = MIN(first + TASK_PANELS * lanes, filters); first < end; first += lanes) {
-        const float *panel = (const float *)job->packed + first * size;
-        bool is_last = first + lanes >= filters;
-        bool has_later = job->step->later_weight_bytes >= lanes * size * sizeof(float);
-        job->kernels->winograd.multiply_late(&(struct winograd_late){
-            .depth = job->channels,
-            .inputs = inputs_of(job, group),
-            .filter = panel,
-            .upcoming = !is_last    ? panel + lanes * size
-                        : has_later ? job->step->later_weights
-                                    : panel,
-            .products = scratch,
-        });
-        block.first_channel = first;
-        block.channels = MIN(lanes, filters - first);
-        winograd_write_tiles(job, &block);
-    }
+    block.first_channel = panel * lanes;
+    block.channels = MIN(lanes, job->filter.filters - block.first_channel);
+    winograd_write_tiles(job, &block);
 }
 
 static void run(const struct conv_job *job)
@@ -114,7 +111,7 @@ static void run(const struct conv_job *job)
     size_t groups = count_groups(job);
     step_parallel(job->step, groups * ceil_div(job->channels, STAGED_CHANNELS), transform_inputs,
                   job);
-    step_parallel(job->step, groups * tasks_per_group(job), multiply_panels, job);
+    step_parallel(job->step, groups * count_panels(job), multiply_panel, job);
 }
 
 const struct conv_algorithm conv_winograd_late = {packed_bytes, pack, run, workspace_bytes, false};
