@@ -297,6 +297,16 @@ class Defaults(RepositoryTest):
         self.await_reason("loose", "No such file")
         self.assertEqual(factor_of(self.client, "loose"), 2)
 
+    def test_a_linked_model_needs_its_weights_linked_too(self):
+        self.start()
+        weights = put(self.daemon.home / "store/weights", table_bytes(2))
+        (self.models / "m.onnx").symlink_to(put(weights.with_name("m.onnx"), table_model(0, location="weights")))
+        with self.assertRaisesRegex(Refused, "link this file beside it too"):
+            self.client.load("m")
+        (self.models / "weights").symlink_to(weights)
+        self.client.load("m")
+        self.assertEqual(look_up(self.client, "m"), 2)
+
     def test_a_hugging_face_cache_loads_through_its_links(self):
         self.start()
         cache = self.daemon.home / "models--owner--name"

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static bool is_plainly_relative(const char *path)
 {
@@ -49,6 +50,16 @@ static bool is_stored_with(const char *real_path, const char *model_path)
            is_within(real_path, dirname(real_model));
 }
 
+/* We don't look beside a link's target: the weights there may be another version's. */
+static bool explain_absence(const char *model_path, struct error *err)
+{
+    struct stat status;
+    bool is_link = lstat(model_path, &status) == 0 && S_ISLNK(status.st_mode);
+    return error_set(err, ERROR_NOT_FOUND, "cannot open: %s; %s", strerror(ENOENT),
+                     is_link ? "the model is a link, so link this file beside it too"
+                             : "put it beside the model");
+}
+
 bool onnx_locate(const struct import_origin *origin, const char *location, char real_path[PATH_MAX],
                  struct error *err)
 {
@@ -64,7 +75,8 @@ bool onnx_locate(const struct import_origin *origin, const char *location, char 
     if (origin->before_read && !origin->before_read(origin->context, path, err))
         return false;
     if (!realpath(path, real_path))
-        return error_set(err, errno == ENOENT ? ERROR_NOT_FOUND : ERROR_IO, "cannot open: %m");
+        return errno == ENOENT ? explain_absence(origin->path, err)
+                               : error_set(err, ERROR_IO, "cannot open: %m");
     return is_within(real_path, folder) || is_within(real_path, origin->root) ||
            is_stored_with(real_path, origin->path) ||
            error_set(err, ERROR_INVALID,
