@@ -24,8 +24,8 @@ void replica_refuse(struct replica *replica, const struct error *why);
 /* The rest need the slot's lock, and its GPU entered. */
 
 /* Runs the inputs on the CPU, whose binding that is, and on the replica. A mismatch is
- * ERROR_INTERNAL. `*is_proof` is false if the run told nothing: the CPU refused it, or the GPU had
- * no part in it. */
+ * ERROR_INTERNAL. `*is_proof` is false if the run told nothing: the CPU refused it or gave only
+ * NaN, or the GPU had no part in it. */
 bool replica_compare(struct replica *replica, const struct binding *binding,
                      const struct tensor *inputs, const atomic_bool *stop, struct gpu_slot *slot,
                      bool *is_proof, struct error *err);

@@ -95,7 +95,8 @@ static bool has_float_steps(const struct replica *replica)
 }
 
 /* A model may magnify rounding, as a sharp softmax or a rounding to integers does. That explains a
- * mismatch only if each kernel is right by itself, and the audited run ends as the first did. */
+ * mismatch only if each kernel is right by itself, and the audited run ends as the first did. The
+ * audit sees nothing of what befalls a value between steps, so fp32 gets no such pardon. */
 static bool is_rounding(const struct trial *trial, const struct replica *replica,
                         const struct binding *binding, const struct tensors *got, struct error *err)
 {
@@ -118,6 +119,10 @@ static bool is_rounding(const struct trial *trial, const struct replica *replica
             return false;
     if (!has_float_steps(replica) || !agrees(trial, got, gross_difference, true, err))
         return false;
+    if (trial->precision == PRECISION_FP32)
+        return error_set(err, ERROR_INTERNAL,
+                         "%s; each kernel is right, and tf32 would put that down to rounding",
+                         mismatch.message);
     gpu_log(trial->slot->gpu, "%s, but each kernel is right: the model magnifies %s's rounding",
             mismatch.message, precision_name(trial->precision));
     return true;
@@ -146,6 +151,18 @@ static bool compare_runs(const struct trial *trial, const struct replica *replic
     return false;
 }
 
+/* NaN spreads through a wrong kernel as it does through a right one. */
+static bool expects_only_nan(const struct trial *trial)
+{
+    bool has_elements = false;
+    for (size_t i = 0; i < trial->info->n_outputs; i++) {
+        if (tensor_has_number(&trial->want.at[i]))
+            return false;
+        has_elements |= shape_count(&trial->want.at[i].shape) > 0;
+    }
+    return has_elements;
+}
+
 bool replica_compare(struct replica *replica, const struct binding *binding,
                      const struct tensor *inputs, const atomic_bool *stop, struct gpu_slot *slot,
                      bool *is_proof, struct error *err)
@@ -155,6 +172,8 @@ bool replica_compare(struct replica *replica, const struct binding *binding,
     *is_proof = false;
     if (!run_into(&trial, binding, &trial.want, err))
         return err->code == ERROR_INVALID || err->code == ERROR_UNSUPPORTED;
+    if (expects_only_nan(&trial))
+        return true;
 
     slot->has_launched = false;
     OWNED(binding) *twin = model_bind_for(replica->model, inputs, &slot->worker, err);

@@ -24,6 +24,14 @@ static double real_at(const struct tensor *tensor, size_t index)
     }
 }
 
+bool tensor_has_number(const struct tensor *tensor)
+{
+    for (size_t i = 0, count = shape_count(&tensor->shape); i < count; i++)
+        if (!dtype_is_float(tensor->dtype) || !isnan(real_at(tensor, i)))
+            return true;
+    return false;
+}
+
 double tensor_difference(const struct tensor *got, const struct tensor *want,
                          enum precision precision)
 {

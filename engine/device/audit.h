@@ -6,6 +6,9 @@
 /* The relative L2 error that rounding normally stays within. */
 double precision_bound(enum precision precision);
 
+/* Whether it has an element that is not NaN. */
+bool tensor_has_number(const struct tensor *tensor);
+
 /* The relative L2 error of floats. It is infinite if the shapes differ, if integers do, or if an
  * infinity or NaN is not matched by the same. */
 double tensor_difference(const struct tensor *got, const struct tensor *want,

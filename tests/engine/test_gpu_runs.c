@@ -326,6 +326,36 @@ TEST(rounding_that_a_model_magnifies_is_told_from_a_wrong_kernel)
     ASSERT_MENTIONS(model_placement(useless, test_gpu(0)).refusal->message, "the bound is 0.1");
 }
 
+TEST(fp32_pardons_no_mismatch)
+{
+    struct error err = {0};
+    OWNED(model) *model = test_try_gpu_model(cancelling("1.0001"), PRECISION_FP32, &err);
+    ASSERT_OK(model, err);
+    ck_assert(model_placement(model, test_gpu(0)).refusal);
+    ASSERT_MENTIONS(model_placement(model, test_gpu(0)).refusal->message, "each kernel is right");
+}
+
+TEST_ROUNDS(results_that_are_all_nan_prove_nothing, 2)
+{
+    /* The made-up row lies in [0, 1), and has no such roots. */
+    struct model *model =
+        test_gpu_model("input x: f32[N,8]; const w: f32[8,8] = random; a = Unary(x) kind=neg\n"
+                       "b = Unary(a) kind=sqrt; y = Conv(b, w); output y",
+                       PRECISION_FP32);
+    float elements[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+    struct tensor x = {DTYPE_F32, {.rank = 2, .dims = {1, 8}}, elements};
+    struct error err = {0};
+    bool used_gpu, is_faulty = round;
+    ASSERT_OK(test_try_gpu_run(model, &x, 0, &used_gpu, &err) && !used_gpu, err);
+
+    for (size_t i = 0; i < COUNT_OF(elements); i++)
+        elements[i] = -elements[i];
+    test_gpu_inject(is_faulty ? "wrong" : "none");
+    ASSERT_OK(test_try_gpu_run(model, &x, 0, &used_gpu, &err), err);
+    ck_assert(used_gpu == !is_faulty);
+    ck_assert(!model_placement(model, test_gpu(0)).refusal == !is_faulty);
+}
+
 TEST(a_missing_module_or_gpu_is_named)
 {
     struct error err = {0};
