@@ -37,6 +37,8 @@ struct offer {
 
 /* Our own kernels, the default first. */
 std::vector<offer> own_offers(const tuning_task &task);
+/* The kernel that the others are checked against. */
+offer plain_offer(const tuning_task &task);
 
 /* A version is 0 where the library is missing, and it then offers nothing. */
 size_t cublaslt_version();

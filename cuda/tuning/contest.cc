@@ -38,6 +38,7 @@ contest_result hold_contest(const contest &rules, const notebook &book)
     notes.best.clear();
     std::string leader;
     double fastest = INFINITY;
+    bool is_default_dropped = false;
     for (const offer &entry : rules.offers) {
         if (notes.fatal.count(entry.name)) {
             rules.report(entry.name + " is skipped: its last trial never ended", true);
@@ -56,6 +57,7 @@ contest_result hold_contest(const contest &rules, const notebook &book)
         report(rules, entry, found);
         if (found.outcome == verdict::POISONED)
             return {nullptr, entry.name + ": " + found.reason};
+        is_default_dropped |= found.outcome == verdict::DROPPED && &entry == rules.offers.data();
         if (found.outcome == verdict::POSTPONED) {
             leader.clear();
             break;
@@ -70,5 +72,9 @@ contest_result hold_contest(const contest &rules, const notebook &book)
     book.write(rules.key, notes);
     if (!leader.empty())
         rules.report(leader + " wins", false);
+    if (is_default_dropped && !result.winner) {
+        rules.report("no candidate agrees, so it takes " + rules.reference.name, true);
+        result.winner = rules.reference.build();
+    }
     return result;
 }

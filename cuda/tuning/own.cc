@@ -48,3 +48,8 @@ std::vector<offer> own_offers(const tuning_task &task)
     }
     return offers;
 }
+
+offer plain_offer(const tuning_task &task)
+{
+    return {"the plain kernel", offer_of(task, {}).build};
+}

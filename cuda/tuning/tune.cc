@@ -103,6 +103,7 @@ bool tune_layer(const tuning_task &task, const candidate **best, error *err)
     contest rules;
     rules.key = key.second;
     rules.offers = all_offers(task);
+    rules.reference = plain_offer(task);
     rules.judge = [&](const candidate &entry) { return bench.judge(entry); };
     rules.is_out_of_time = [&] {
         return state.time_spent > TIME_PER_PROCESS || steady_clock::now() - began > TIME_PER_LAYER;

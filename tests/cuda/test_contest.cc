@@ -66,6 +66,7 @@ struct Host {
         rules.key = key;
         for (const auto &entry : verdicts)
             rules.offers.push_back({entry.first, [&] { return build(entry.first); }});
+        rules.reference = {"plain", [&] { return build("plain"); }};
         rules.judge = [&](const candidate &entry) {
             tried.push_back(static_cast<const Pretender &>(entry).name);
             return tried.back() == killer ? throw Death{} : verdicts[tried.back()];
@@ -112,6 +113,18 @@ KERNEL_TEST(contest_skips_a_candidate_that_ended_the_process)
     EXPECT((host.tried == Names{"a", "b"}));
     EXPECT(host.tune().empty() && host.poisoned_by == "c: illegal address");
     EXPECT(host.tune() == "d" && (host.tried == Names{"a", "d"}) && host.troubles.size() == 2);
+}
+
+KERNEL_TEST(contest_never_leaves_a_layer_to_a_default_that_is_wrong)
+{
+    const verdict wrong = {verdict::DROPPED, 1, "wrong"};
+    for (const verdict &other : {wrong, verdict{verdict::POSTPONED, 0, "no memory"}})
+        EXPECT(Host({{"a", wrong}, {"b", other}}).tune() == "plain");
+    Host host({{"a", wrong}, {"b", takes(9)}});
+    host.time_for = 1;
+    EXPECT(host.tune() == "plain");
+    host.time_for = 2;
+    EXPECT(host.tune() == "b");
 }
 
 KERNEL_TEST(contest_stops_when_time_or_memory_runs_out)
