@@ -131,6 +131,7 @@ cuda_device *device_open(int ordinal, const cuda_hooks *hooks, cuda_memory *memo
         error_no_memory(err);
         return nullptr;
     }
+    current_hooks = *hooks; /* or the GPU opened before would be blamed for this one's errors */
     if (describe(device, ordinal, err) && device_enter(device, err) &&
         cuda_check(cudaMemGetInfo(&memory->free_bytes, &memory->total_bytes),
                    "measuring the GPU's memory", err))
