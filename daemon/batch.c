@@ -113,6 +113,15 @@ static double tolerance_of(const struct batch *batch, const struct execution *ex
     return precision == PRECISION_FP16 ? 1e-2 : precision == PRECISION_TF32 ? 3e-3 : 1e-4;
 }
 
+/* It would agree with anything. */
+static bool has_empty_member(const struct batch *batch)
+{
+    LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets)
+        if (binding_info(request_of_ticket(ticket)->binding)->rows == 0)
+            return true;
+    return false;
+}
+
 enum merging batch_run_trial(const struct batch *batch, struct execution *execution,
                              struct error *reason)
 {
@@ -120,7 +129,7 @@ enum merging batch_run_trial(const struct batch *batch, struct execution *execut
     bool is_secluded = true;
     LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets)
         is_secluded &= request_seclude(request_of_ticket(ticket), reason);
-    if (!run_singly(batch, execution) || !is_secluded)
+    if (!run_singly(batch, execution) || !is_secluded || has_empty_member(batch))
         return MERGING_UNTRIED;
     SCOPED(merge) merge = {0};
     if (run_joined(&merge, batch, execution, &(struct tally){0}, reason) &&

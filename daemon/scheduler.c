@@ -4,6 +4,8 @@
 
 /* One request's values could agree by chance. */
 enum { AGREEMENTS_TO_PAD = 3 };
+/* The harm of a little padding hides in the tolerance, so a trial vouches for this much more. */
+enum { TRUSTED_FILL_GROWTH = 2 };
 
 void queue_init(struct queue *queue)
 {
@@ -242,8 +244,13 @@ static void fill_batch(struct scheduler *scheduler, const struct gathering *g, s
             batch->expected_ns = sharing_expect_ns(scheduler, batch->lane, ticket, batch->rows);
         move_ticket(scheduler, ticket, &batch->tickets);
     }
-    LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets)
-        batch->n_padded += ticket->length < batch->longest;
+    LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets) {
+        if (ticket->length == batch->longest)
+            continue;
+        batch->n_padded++;
+        batch->fill = MAX(batch->fill, 1 - (double)ticket->length / (double)batch->longest);
+    }
+    batch->is_trial |= batch->fill > TRUSTED_FILL_GROWTH * batch->queue->tried_fill;
     batch->queue->unchecked_batches += batch->n_padded > 0;
 }
 
@@ -289,6 +296,7 @@ void scheduler_settle(const struct batch *trial, enum merging verdict)
     }
     if (verdict == MERGING_FREELY) {
         queue->padded_agreements += trial->n_padded;
+        queue->tried_fill = MAX(queue->tried_fill, trial->fill);
         if (queue->merging == MERGING_UNTRIED)
             queue->merging = MERGING_FREELY;
     }

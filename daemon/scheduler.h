@@ -65,6 +65,7 @@ struct queue {
     struct ledger ledger;
     size_t padded_agreements; /* tickets that a trial padded, and whose answers stayed the same */
     size_t unchecked_batches; /* padded since the last such trial */
+    double tried_fill;        /* the greatest `fill` of a trial that agreed */
     size_t cpu_streak;        /* batches since a GPU had one */
 };
 
@@ -91,6 +92,7 @@ struct batch {
     struct list tickets;
     size_t count, rows;
     size_t longest, n_padded; /* the greatest length, and how many tickets are shorter */
+    double fill;              /* the share of the shortest ticket that is padding */
     bool is_trial;
 
     /* The scheduler's own. */

@@ -104,6 +104,22 @@ class Padding(ServingTest):
                 self.assertEqual(batch_sizes(self.client, name), {1: 8, 3: 1})
                 self.assertEqual(self.daemon.log().count(f"'{name}': requests of different lengths run apart"), 1)
 
+    def test_a_trial_that_could_show_no_harm_vouches_for_nothing(self):
+        """A mean is wrong when padded, but within the tolerance if by 3 in 60,000, and never if it has no rows."""
+        harmless = {
+            "slight": [np.ones((1, 60000 + extra), np.float32) for extra in range(4)],
+            "empty": [np.ones((0, 40000 + 8000 * extra), np.float32) for extra in range(4)],
+        }
+        model = one_node_model("ReduceMean", axes=[1], shape=["N", "L"])
+        for name, arrays in harmless.items():
+            with self.subTest(name):
+                load_with(self.daemon, name, model, pad=ZEROS, **EAGER)
+                self.await_scheduling(name, reason="merging will be tried when two requests wait together")
+                self.answers(name, [{"x": x} for x in arrays])
+                for outputs in self.answers(name, [{"x": np.ones((1, size), np.float32)} for size in (40000, 60000)]):
+                    np.testing.assert_allclose(outputs["y"], 1, rtol=1e-6)
+                self.assertIn("changes when", self.client.stats(name)["scheduling"]["padding_reason"])
+
     def test_a_model_whose_rows_affect_each_other_is_not_padded(self):
         load_with(self.daemon, "mixes", one_node_model("Softmax", axis=0, shape=["N", "L"]), pad=ZEROS, **EAGER)
         for outputs in self.answers("mixes", ramps(2, 3, 4, 5, 6)):

@@ -24,6 +24,7 @@ static void start(enum merging merging)
         queue_init(&queues[i]);
         queues[i].merging = merging;
         queues[i].max_rows = MAX_ROWS;
+        queues[i].tried_fill = 1;
     }
     n_tickets = 0;
     now_ns = 1;
@@ -415,6 +416,30 @@ TEST(padding_is_checked_again_and_one_disagreement_ends_it)
         take(0);
         ck_assert(batch.count == 2 && batch.n_padded == 0);
     }
+}
+
+static bool is_tried_beside_1000(size_t length, enum merging verdict)
+{
+    add(1, (struct ticket){.length = length});
+    add(1, (struct ticket){.length = 1000});
+    take(0);
+    ck_assert_uint_eq(batch.n_padded, 1);
+    if (batch.is_trial)
+        scheduler_settle(&batch, verdict);
+    return batch.is_trial;
+}
+
+TEST(a_trial_vouches_for_twice_its_own_padding)
+{
+    start(MERGING_FREELY);
+    queues[0].padding = MERGING_FREELY;
+    queues[0].tried_fill = 0;
+    queues[0].awaits_full_batches = true;
+    ck_assert(is_tried_beside_1000(990, MERGING_FREELY));
+    ck_assert(!is_tried_beside_1000(981, MERGING_FREELY));
+    ck_assert(is_tried_beside_1000(979, MERGING_UNTRIED));
+    ck_assert(is_tried_beside_1000(700, MERGING_FREELY));
+    ck_assert(!is_tried_beside_1000(513, MERGING_FREELY));
 }
 
 /* Half of the tickets are nearly twice as long as the others. */
