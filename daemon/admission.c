@@ -127,7 +127,6 @@ static struct request *add_to_queue(struct service *service, struct request *req
         scheduler_remove(&service->scheduler, excess);
     }
     scheduler_add(&service->scheduler, queue, &request->ticket);
-    watcher_set_alarm(service, request->ticket.deadline_ns);
     return left_out;
 }
 
@@ -158,6 +157,8 @@ static void run_or_enqueue(struct service *service, struct request *request)
         return;
     }
     struct request *left_out = is_wanted ? add_to_queue(service, request) : request;
+    if (left_out != request)
+        watcher_set_alarm(service, ticket.deadline_ns);
     runners_unlock_and_wake(service);
     if (left_out)
         outcome_deliver(left_out);

@@ -1,5 +1,6 @@
 """A model's own limits, fair turns, overload, and rest."""
 
+import contextlib
 import os
 import time
 import unittest
@@ -43,6 +44,16 @@ class OwnSettings(SocketTest):
         ):
             self.client.infer("hasty", rows(1))
         self.assertEqual(self.client.stats("hasty")["execution_count"], 0)
+
+    def test_a_request_that_replaces_another_of_its_feed_keeps_its_own_deadline(self):
+        with Daemon("--threads", 1, "--max-queue-wait", "1200s") as daemon:  # no other deadline wakes it
+            daemon.load("endless", endless_model())
+            with contextlib.closing(frames.Connection(daemon.home / "inferd.sock")) as connection:
+                connection.begin_infer("endless", ENDLESS_INPUT)
+                wait_until(lambda: daemon.client.stats("endless")["scheduling"]["running"], "a busy worker")
+                connection.begin_infer("endless", ENDLESS_INPUT, feed=1)
+                connection.begin_infer("endless", ENDLESS_INPUT, feed=1, timeout_us=1000)
+                self.assertEqual({connection.read().error for _ in range(2)}, {"replaced", "deadline"})
 
     def test_a_delay_holds_requests_from_an_idle_worker_until_the_batch_is_full(self):
         self.load_merging("patient", batch_delay="600s", max_queue_wait="1200s", max_batch_rows=4)
