@@ -12,50 +12,76 @@ enum { MAX_CONNECTION_BYTES = 64 << 20, CONNECTION_SHARES = 8 };
 /* How many calls with outputs of unknown size fill a connection's share, at most and at first. */
 enum { UNKNOWN_CALLS = 32, FIRST_UNKNOWN_CALLS = 2 };
 
-static bool refuse_length(const struct service *service, const struct version *version,
-                          const char *remark, struct error *err)
-{
-    int limit = version->settings.max_queue_length;
-    return error_set(err, ERROR_UNAVAILABLE,
-                     "Exceeds maximum queue size: %zu requests wait%s, and %s is %d",
-                     version->queue.length, remark,
-                     limit == service->limits.queue_length ? "--max-queue-length"
-                                                           : "the model's max_queue_length",
-                     limit);
-}
-
 static bool is_full(const struct queue *queue)
 {
     return queue->length >= queue->max_length;
 }
 
-static bool check_room(const struct service *service, const struct request *request,
-                       struct error *err)
+static bool lacks_memory(const struct service *service, const struct queue *queue)
 {
-    const struct queue *queue = &request->version->queue;
-    size_t used_bytes = service->budget.used_bytes, limit_bytes = service->budget.limit_bytes;
-    bool lacks_memory = queue->length && used_bytes > limit_bytes - limit_bytes / WORKERS_PART;
-    if ((!is_full(queue) && !lacks_memory) || queue_find_feed(queue, request->feed) ||
-        queue_find_excess(queue, request->client))
-        return true;
-    if (is_full(queue))
-        return refuse_length(service, request->version, "", err);
-    return error_set(err, ERROR_UNAVAILABLE,
-                     "%zu requests wait, %zu bytes of memory are in use, and %s is %zu",
-                     queue->length, used_bytes, service->budget.setting, limit_bytes);
+    size_t limit_bytes = service->budget.limit_bytes;
+    return queue->length && service->budget.used_bytes > limit_bytes - limit_bytes / WORKERS_PART;
 }
 
-struct request *service_open(struct service *service, struct version *version, uint64_t client,
-                             struct feed feed, struct error *err)
+static bool refuse(struct request *request, const char *remark)
+{
+    const struct service *service = request->service;
+    const struct queue *queue = &request->version->queue;
+    struct error *err = &request->reply.error;
+    if (!is_full(queue))
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "%zu requests wait%s, %zu bytes of memory are in use, and %s is %zu",
+                         queue->length, remark, (size_t)service->budget.used_bytes,
+                         service->budget.setting, (size_t)service->budget.limit_bytes);
+    int limit = request->version->settings.max_queue_length;
+    return error_set(err, ERROR_UNAVAILABLE,
+                     "Exceeds maximum queue size: %zu requests wait%s, and %s is %d", queue->length,
+                     remark,
+                     limit == service->limits.queue_length ? "--max-queue-length"
+                                                           : "the model's max_queue_length",
+                     limit);
+}
+
+static uint64_t priority_of(const struct request *request)
+{
+    return request->priority ? request->priority : DEFAULT_PRIORITY;
+}
+
+/* To read each body of a flood for its priority would cost the throughput that is lacking, so that
+ * is done only where the last in line has named one, and memory allows. */
+static bool may_be_more_urgent(const struct service *service, const struct queue *queue)
+{
+    return !lacks_memory(service, queue) &&
+           request_of_ticket(ticket_of(queue->tickets.prev))->priority > 1;
+}
+
+static bool check_room(struct request *request, bool hides_priority)
+{
+    const struct service *service = request->service;
+    const struct queue *queue = &request->version->queue;
+    request->must_displace = lacks_memory(service, queue);
+    if ((!is_full(queue) && !request->must_displace) || queue_find_feed(queue, request->feed))
+        return true;
+    /* One that is unknown is taken to be like the others. */
+    uint64_t priority = priority_of(request);
+    if (hides_priority)
+        priority = MIN(priority, ticket_of(queue->tickets.prev)->priority);
+    return queue_find_excess(queue, request->client, priority) ||
+           (hides_priority && may_be_more_urgent(service, queue)) || refuse(request, "");
+}
+
+struct request *service_open(struct service *service, struct version *version,
+                             const struct applicant *applicant, struct error *err)
 {
     OWNED(request) *request = request_new(version, &service->budget, err);
     if (!request)
         return NULL;
     request->service = service;
-    request->client = client;
-    request->feed = feed;
+    request->client = applicant->client;
+    request->feed = applicant->feed;
+    request->priority = applicant->priority;
     pthread_mutex_lock(&service->lock);
-    bool has_room = check_room(service, request, &request->reply.error);
+    bool has_room = check_room(request, applicant->hides_priority);
     pthread_mutex_unlock(&service->lock);
     if (has_room)
         return MOVE(request);
@@ -115,15 +141,16 @@ static struct request *add_to_queue(struct service *service, struct request *req
     if (rival)
         return take_place_in_feed(service, request, rival);
     struct request *left_out = NULL;
-    if (is_full(queue)) {
-        struct ticket *excess = queue_find_excess(queue, request->client);
-        if (!excess || excess->priority < request->ticket.priority) {
-            refuse_length(service, request->version, "", &request->reply.error);
+    if (is_full(queue) || (request->must_displace && lacks_memory(service, queue))) {
+        uint64_t priority = request->ticket.priority;
+        struct ticket *excess = queue_find_excess(queue, request->client, priority);
+        if (!excess) {
+            refuse(request, "");
             return request;
         }
         left_out = request_of_ticket(excess);
-        refuse_length(service, request->version, ", too many of them this client's",
-                      &left_out->reply.error);
+        refuse(left_out, excess->priority > priority ? ", none less urgent than this one"
+                                                     : ", too many of them this client's");
         scheduler_remove(&service->scheduler, excess);
     }
     scheduler_add(&service->scheduler, queue, &request->ticket);
@@ -139,7 +166,7 @@ static struct ticket make_ticket(const struct request *request)
     ticket.deadline_ns = time_after(request->queued_ns, wait_ns);
     /* The delay alone must not cost a request its deadline. */
     ticket.due_ns = time_after(request->queued_ns, MIN(settings->batch_delay_ns, wait_ns / 2));
-    ticket.priority = request->priority ? request->priority : DEFAULT_PRIORITY;
+    ticket.priority = priority_of(request);
     ticket.feed = request->feed;
     return ticket;
 }

@@ -109,9 +109,11 @@ void scheduler_replace(struct scheduler *scheduler, struct ticket *old, struct t
     scheduler_remove(scheduler, old);
 }
 
-struct ticket *queue_find_excess(const struct queue *queue, uint64_t client)
+struct ticket *queue_find_excess(const struct queue *queue, uint64_t client, uint64_t priority)
 {
     struct ticket *last = queue->length ? ticket_of(queue->tickets.prev) : NULL;
+    if (last && last->priority != priority)
+        return last->priority > priority ? last : NULL;
     if (!last || last->client == client)
         return NULL;
     size_t own = 0, rivals = 0;

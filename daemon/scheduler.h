@@ -19,7 +19,6 @@ struct feed {
     const void *owner;
     uint64_t number;
 };
-#define NO_FEED ((struct feed){0})
 
 struct ticket {
     uint64_t client;      /* clients take turns */
@@ -114,9 +113,9 @@ struct ticket *queue_find_feed(const struct queue *queue, struct feed feed);
 /* Removes `old`, and adds `ticket` in its place if their priorities are equal. Were it to go to the
  * back, a feed that is faster than the queue would never be served. */
 void scheduler_replace(struct scheduler *scheduler, struct ticket *old, struct ticket *ticket);
-/* The last ticket, if its client has so many more waiting than `client` that it should make way in
- * a full queue. Otherwise a flood would shut everyone else out. */
-struct ticket *queue_find_excess(const struct queue *queue, uint64_t client);
+/* The last ticket, if it should make way for a newcomer in a full queue: it is less urgent, or as
+ * urgent and its client has many more waiting. Otherwise a flood would shut everyone else out. */
+struct ticket *queue_find_excess(const struct queue *queue, uint64_t client, uint64_t priority);
 
 /* Whether a worker of that lane would get a batch. */
 bool scheduler_has_work(const struct scheduler *scheduler, size_t lane, uint64_t now_ns);

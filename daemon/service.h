@@ -34,11 +34,18 @@ void service_end_load(struct service *service);
  * none can go, set the version's `settles_for_cpu`, and `auto` will serve it there. */
 bool service_adopt(struct service *service, struct version *version, struct error *err);
 
-/* Admits a request before its tensors have arrived, or says why not. A full queue has room for one
- * that will replace another of its feed, or of a client that floods it. Requests of equal `client`
- * share one turn. */
-struct request *service_open(struct service *service, struct version *version, uint64_t client,
-                             struct feed feed, struct error *err);
+/* What a front end knows of a request before its tensors have arrived. */
+struct applicant {
+    uint64_t client; /* requests of one client share a turn */
+    struct feed feed;
+    uint64_t priority;   /* as in a request */
+    bool hides_priority; /* it will come with the tensors */
+};
+
+/* Admits a request, or says why not. A full queue has room for one that will replace another: of
+ * its feed, less urgent, or of a client that floods it. */
+struct request *service_open(struct service *service, struct version *version,
+                             const struct applicant *applicant, struct error *err);
 /* How much memory the calls of one connection may hold before its next must wait. */
 size_t service_connection_share(const struct service *service);
 /* Calls the request's `done` exactly once: on any thread, and maybe before it returns. */

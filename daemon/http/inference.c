@@ -43,8 +43,8 @@ static bool read_head_size(const struct exchange *exchange, size_t *head_size, s
 static struct inference *open_inference(struct exchange *exchange, struct version *version,
                                         struct error *err)
 {
-    OWNED(request) *request =
-        service_open(exchange->venue->service, version, exchange->client, NO_FEED, err);
+    struct applicant applicant = {.client = exchange->client, .hides_priority = true};
+    OWNED(request) *request = service_open(exchange->venue->service, version, &applicant, err);
     if (!request)
         return NULL;
 

@@ -272,7 +272,6 @@ static bool add_output(struct inference *inference, const struct frame_tensor *o
 static bool fill(struct inference *inference, const struct frame *frame, struct error *err)
 {
     struct request *request = inference->request;
-    request->priority = frame->numbers[FIELD_PRIORITY];
     if (!checked_mul(frame->numbers[FIELD_TIMEOUT_US], NS_PER_US, &request->timeout_ns))
         request->timeout_ns = UINT64_MAX;
     if (frame->flags & FRAME_STREAM) {
@@ -295,9 +294,13 @@ static bool fill(struct inference *inference, const struct frame *frame, struct 
 bool socket_infer(struct call *call, const struct frame *frame, struct version *version,
                   struct error *err)
 {
-    struct feed feed = {call->peer, frame->numbers[FIELD_FEED]};
+    struct applicant applicant = {
+        .client = call->peer->client,
+        .feed = {call->peer, frame->numbers[FIELD_FEED]},
+        .priority = frame->numbers[FIELD_PRIORITY],
+    };
     OWNED(request) *request =
-        service_open(call->peer->hall->door->service, version, call->peer->client, feed, err);
+        service_open(call->peer->hall->door->service, version, &applicant, err);
     if (!request)
         return false;
     struct inference *inference =

@@ -120,6 +120,28 @@ class Turns(SocketTest):
             self.assertEqual(displaced.id, 7)  # the last that waited, as the greeting was call 1
         self.assertEqual(light.finish_infer()[1]["y"].item(), 0)
 
+    def test_an_urgent_request_displaces_its_own_clients_least_urgent(self):
+        load_with(self.daemon, "bulk", scaling_model(2), max_queue_length=2)
+        connection, urgent = self.dial(), self.connect()
+        with self.workers_held():
+            kept, last = (connection.begin_infer("bulk", rows(i)) for i in range(2))
+            self.await_scheduling("bulk", waiting=2)
+            first = connection.begin_infer("bulk", rows(2), priority=1)
+            displaced = connection.read()
+            self.assert_error(displaced, "unavailable", "less urgent", "max_queue_length is 2")
+            self.assertEqual(displaced.id, last)
+        self.assertEqual([connection.read().id for _ in range(2)], [first, kept])
+
+        with self.workers_held():
+            (kept,), (last,) = (self.queue_up("bulk", [rows(i)], parameters={"priority": 5}) for i in range(2))
+            with self.refusal(503, "unavailable", "max_queue_length is 2"):
+                self.client.infer("bulk", rows(2), parameters={"priority": 5})
+            urgent.begin_infer("bulk", rows(2), parameters={"priority": 4})
+            with self.refusal(503, "unavailable", "less urgent"):
+                last.finish_infer()
+        for client, inputs in (kept, rows(0)), (urgent, rows(2)):
+            np.testing.assert_array_equal(client.finish_infer()[1]["y"], inputs["x"] * 2)
+
     def test_a_member_that_runs_singly_stops_when_it_is_cancelled(self):
         self.daemon.load("tried", squaring_model(2000, ["N", "W", "W"]))
         self.await_scheduling("tried", reason="merging will be tried when two requests wait together")
@@ -152,10 +174,19 @@ class Overload(SocketTest):
             with self.refusal(503, "unavailable", "requests wait", "--max-request-memory is 50331648"):
                 accepted.pop().finish_infer()
             self.assertTrue(self.client.get("/v2/health/ready")["ready"])
+
+            # Another client gets in, but at the flood's cost and not out of the last quarter.
+            other = self.dial()
+            other.begin_infer("wide", inputs)
+            wait_until(lambda: count("refused") == 2 or count("waiting") > len(accepted), "an outcome")
+            self.assertEqual(count("waiting"), len(accepted))
+            with self.refusal(503, "unavailable", "this client's", "--max-request-memory is 50331648"):
+                accepted.pop().finish_infer()
+        np.testing.assert_array_equal(other.read()["y"], -1)
         self.assertTrue(8 <= len(accepted) <= 36, len(accepted))
         for client in accepted:
             np.testing.assert_array_equal(client.finish_infer()[1]["y"], -1)
-        self.assertEqual(batch_sizes(self.client, "wide")[4], len(accepted) // 4)
+        self.assertEqual(batch_sizes(self.client, "wide")[4], (len(accepted) + 1) // 4)
 
     def test_outputs_of_unknown_size_count_against_a_connections_share(self):
         self.daemon.load("nonzero", nonzero_model())

@@ -331,10 +331,18 @@ TEST(a_full_queue_makes_way_only_at_the_cost_of_a_client_with_more)
     start(MERGING_NEVER);
     add(1, (struct ticket){.client = 2});
     add(2, (struct ticket){.client = 1});
-    ck_assert_ptr_null(queue_find_excess(&queues[0], 1));
-    ck_assert_ptr_null(queue_find_excess(&queues[0], 2));
-    ck_assert_ptr_eq(queue_find_excess(&queues[0], 3), &tickets[2]);
-    ck_assert_ptr_null(queue_find_excess(&queues[1], 3));
+    ck_assert_ptr_null(queue_find_excess(&queues[0], 1, 0));
+    ck_assert_ptr_null(queue_find_excess(&queues[0], 2, 0));
+    ck_assert_ptr_eq(queue_find_excess(&queues[0], 3, 0), &tickets[2]);
+    ck_assert_ptr_null(queue_find_excess(&queues[1], 3, 0));
+}
+
+TEST(a_full_queue_makes_way_for_the_more_urgent_whoever_sent_them)
+{
+    start(MERGING_NEVER);
+    add(3, (struct ticket){.client = 1, .priority = 5});
+    ck_assert_ptr_eq(queue_find_excess(&queues[0], 1, 4), &tickets[2]);
+    ck_assert_ptr_null(queue_find_excess(&queues[0], 2, 6));
 }
 
 TEST(a_delay_holds_a_batch_until_its_first_ticket_is_due)

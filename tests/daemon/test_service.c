@@ -47,7 +47,7 @@ static void on_done(struct request *request UNUSED)
 static struct request *submit(const struct tensor *inputs)
 {
     struct error err;
-    struct request *request = service_open(service, version, 0, NO_FEED, &err);
+    struct request *request = service_open(service, version, &(struct applicant){0}, &err);
     if (!request) {
         ck_assert_int_eq(err.code, ERROR_NO_MEMORY);
         return NULL;
