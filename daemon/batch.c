@@ -35,7 +35,6 @@ static bool compute(const struct binding *binding, const struct run *run,
 
 bool batch_run_alone(struct request *request, struct execution *execution)
 {
-    struct error *err = &request->reply.error;
     struct run run = {
         .inputs = request->inputs,
         .outputs = request->output_data,
@@ -43,12 +42,17 @@ bool batch_run_alone(struct request *request, struct execution *execution)
         .deliver = request_deliver,
         .context = request,
     };
-    if (atomic_load(run.stop))
-        return error_set(err, ERROR_CANCELLED, "the run was stopped");
     struct tally tally = {.rows = binding_info(request->binding)->rows};
-    if (!compute(request->binding, &run, execution, &tally, err))
+    struct error err;
+    bool has_run = atomic_load(run.stop) ? error_set(&err, ERROR_CANCELLED, "the run was stopped")
+                                         : compute(request->binding, &run, execution, &tally, &err);
+    if (atomic_load(&request->is_abandoned)) /* its reply is the front end's by now */
         return false;
-    err->code = ERROR_NONE;
+    if (!has_run) {
+        request->reply.error = err;
+        return false;
+    }
+    request->reply.error.code = ERROR_NONE;
     request->times = tally.times;
     count_run(execution, request->version, &tally);
     return true;

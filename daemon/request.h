@@ -58,7 +58,7 @@ struct request {
     atomic_bool cancelled, stop; /* the latter ends a run that it has to itself */
     bool has_complete_inputs;    /* all are there, and copied if they must be */
     bool must_displace;          /* it was admitted to memory that another request has to give up */
-    bool is_abandoned;           /* answered while a stuck thread holds it, so never freed */
+    atomic_bool is_abandoned;    /* answered while a stuck thread holds it, so never freed */
     uint64_t opened_ns, queued_ns, started_ns;
     struct run_times times;
 };

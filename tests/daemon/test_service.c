@@ -1,8 +1,11 @@
 /* The service from within, for what a client cannot see or cause. */
 #include <semaphore.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/mem.h"
-#include "daemon/service.h"
+#include "daemon/dispatch.h"
 #include "tests/support/graph_text.h"
 
 static struct settings settings;
@@ -130,4 +133,75 @@ TEST(an_allocation_that_fails_costs_one_request_at_most)
     }
     ck_assert_uint_ge(failures, 2 * (size_t)BURST);
     clear();
+}
+
+/* A run that reads this page sticks there, as on a disk that does not answer. */
+static struct {
+    void *page;
+    sem_t stuck, freed, reported;
+    struct request *request; /* which is never freed */
+} snare;
+
+static void on_snared(int signal UNUSED)
+{
+    sem_post(&snare.stuck);
+    sem_wait(&snare.freed);
+}
+
+static void on_fault(void *context UNUSED, const struct error *cause UNUSED)
+{
+    sem_post(&snare.reported);
+}
+
+static void unblock_faults(void *context UNUSED, struct worker *worker UNUSED)
+{
+    sigset_t faults;
+    sigemptyset(&faults);
+    sigaddset(&faults, SIGSEGV);
+    pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
+}
+
+static void skip_to_alarm(struct runner *runner)
+{
+    pthread_mutex_lock(&service->lock);
+    runner->alarm_ns = 0;
+    watcher_set_alarm(service, 0);
+    pthread_mutex_unlock(&service->lock);
+}
+
+TEST(a_run_that_ignores_its_stop_is_answered_once_and_asks_for_a_restart)
+{
+    struct error err;
+    make_version("input x: f32[N,4]; y = Transpose(x, {1,0}); output y");
+    service_on_fault(service, on_fault, NULL);
+    ASSERT_OK(service_adopt(service, version, &err), err);
+    sem_init(&snare.stuck, 0, 0);
+    sem_init(&snare.freed, 0, 0);
+    sem_init(&snare.reported, 0, 0);
+    snare.page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_snared}, NULL);
+    pool_call(service->pool, unblock_faults, NULL);
+    struct tensor x = {DTYPE_F32, {2, {2, 4}}, snare.page};
+    snare.request = submit(&x);
+    sem_wait(&snare.stuck);
+    OWNED(request) *waiting = submit(&x);
+
+    skip_to_alarm(&service->runners[0]);
+    while (!atomic_load(&snare.request->stop))
+        usleep(1000);
+    ASSERT_OK(service_check_health(service, &err), err);
+    skip_to_alarm(&service->runners[0]);
+    sem_wait(&snare.reported);
+    sem_wait(&endings);
+    sem_wait(&endings);
+    ck_assert_int_eq(snare.request->reply.error.code, ERROR_DEADLINE);
+    ck_assert_int_eq(waiting->reply.error.code, ERROR_UNAVAILABLE);
+    ck_assert(!service_check_health(service, &err));
+
+    request_free(snare.request);
+    mprotect(snare.page, 1, PROT_READ);
+    sem_post(&snare.freed);
+    pool_call(service->pool, unblock_faults, NULL); /* the one thread has then left the run */
+    ck_assert_int_ne(sem_trywait(&endings), 0);
+    ck_assert_int_eq(snare.request->reply.error.code, ERROR_DEADLINE);
 }
