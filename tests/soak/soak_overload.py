@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from soak.frame import Load, back_at_baseline, resident_bytes, scenario
+from soak.frame import Load, back_at_baseline, cpu_seconds, resident_bytes, scenario
 from support import frames
 from support.daemon import Daemon, Refused, decode_reply, encode_request, model_path, wait_until
 from support.onnx_writer import Graph
@@ -51,19 +51,26 @@ def ten_times_the_load_is_refused_promptly(soak):
         daemon.load("busy", busy_model())
         with back_at_baseline(daemon):
             idle_bytes = peak_bytes = resident_bytes(daemon.process.pid)
+            cpu_s = cpu_seconds(daemon.process.pid)
             with Load(daemon.port, asker("busy"), clients=queue // 2) as full:
                 time.sleep(soak.seconds(30, least=2))
                 runs = daemon.client.stats("busy")["inference_count"]
+                full_cpu_s = cpu_seconds(daemon.process.pid) - cpu_s
             peak = runs / full.elapsed_s
 
             runs = daemon.client.stats("busy")["inference_count"]
+            cpu_s = cpu_seconds(daemon.process.pid)
             pause_s = 0.6 * spare_clients / (10 * peak)
             with Load(daemon.port, asker("busy"), clients=queue + 1 + spare_clients, pause_s=pause_s) as flood:
                 for _ in range(round(soak.seconds(600, least=3) * 4)):
                     time.sleep(0.25)
                     peak_bytes = max(peak_bytes, resident_bytes(daemon.process.pid))
                 runs = daemon.client.stats("busy")["inference_count"] - runs
+                flood_cpu_s = cpu_seconds(daemon.process.pid) - cpu_s
         soak.note("peak throughput", peak, "a second")
+        # Its one worker never rests, so a figure below 100 means that other processes took its core.
+        soak.note("processor time at the peak", full_cpu_s / full.elapsed_s * 100, "% of a core")
+        soak.note("processor time in the flood", flood_cpu_s / flood.elapsed_s * 100, "% of a core")
         soak.at_least("load offered", flood.outcomes.total() / flood.elapsed_s / peak, 10, "times the peak")
         soak.at_least("throughput kept", runs / flood.elapsed_s / peak * 100, 90, "%")
         soak.at_most("p99 of a refusal", flood.percentile_ms(99, 503), 50, "ms")
@@ -81,7 +88,7 @@ def a_deadline_in_the_queue_is_kept(soak):
             for _ in range(20):  # even these end in the long run, and the next are then more urgent
                 holder.begin_infer("endless", ENDLESS_INPUT, priority=1, timeout_us=10**9)
             wait_until(lambda: daemon.client.stats("endless")["scheduling"]["running"] == 2, "busy workers")
-            lateness_ms = []
+            lateness_ms, oversleep_ms = [], []
             for number in range(soak.count(1000, least=50)):
                 timeout_ms, start = 1 + number % 50, time.perf_counter()
                 try:
@@ -90,6 +97,10 @@ def a_deadline_in_the_queue_is_kept(soak):
                 except Refused as refused:
                     assert refused.status == 504, refused
                 lateness_ms.append((time.perf_counter() - start) * 1000 - timeout_ms)
+                start = time.perf_counter()
+                time.sleep(0.001)
+                oversleep_ms.append((time.perf_counter() - start) * 1000 - 1)
+        soak.note("latest end of a plain sleep, which is the machine's doing", max(oversleep_ms), "ms")
         soak.note("median answer after its deadline", float(np.median(lateness_ms)), "ms")
         soak.at_most("latest answer after its deadline", max(lateness_ms), 20, "ms")
         soak.at_least("earliest answer after its deadline", min(lateness_ms), 0, "ms")
