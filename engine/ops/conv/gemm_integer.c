@@ -53,6 +53,18 @@ static size_t packed_bytes(const struct conv_filter *filter, const struct kernel
     return layout.panels_bytes + panels_columns(&layout.panels) * sizeof(int32_t);
 }
 
+/* Weights that are stored as the panel wants them only change places, a lane at a time. */
+static void pack_lanes(const struct conv_filter *filter, const struct kernels *kernels,
+                       struct panel panel, void *to, int32_t *column_sums)
+{
+    size_t size = conv_filter_size(filter), lanes = size / sizeof(int32_t);
+    const uint8_t *from = (const uint8_t *)filter->weights.data + panel.first_filter * size;
+    kernels->transpose.of_32_bits(to, (ptrdiff_t)panel.columns, from, (ptrdiff_t)lanes,
+                                  panel.filters, lanes);
+    for (size_t j = 0; j < panel.filters; j++)
+        column_sums[j] = kernels->bytewise.sum_row(from + j * size, size, byte_coding(true, 0));
+}
+
 static void pack(const struct conv_filter *filter, const struct kernels *kernels, void *packed)
 {
     struct layout layout = layout_of(filter, kernels);
@@ -61,6 +73,11 @@ static void pack(const struct conv_filter *filter, const struct kernels *kernels
     for (size_t p = 0; p < layout.panels.count; p++) {
         struct panel panel = panel_at(&layout.panels, p);
         void *to = (char *)packed + panel.first_column * layout.depth * layout.element_bytes;
+        if (layout.element_bytes == 1 && filter->weights.dtype == DTYPE_I8 &&
+            size == layout.depth && (uintptr_t)filter->weights.data % sizeof(int32_t) == 0) {
+            pack_lanes(filter, kernels, panel, to, column_sums + panel.first_column);
+            continue;
+        }
         for (size_t j = 0; j < panel.filters; j++) {
             const uint8_t *from =
                 (const uint8_t *)filter->weights.data + (panel.first_filter + j) * size;
@@ -255,7 +272,7 @@ static void multiply_panel(const struct product *product, struct tile tile, stru
         gemm.panel = scratch->rest;
     }
 
-    size_t parts = ceil_div(tile.rows, SUMS_ROWS);
+    size_t parts = MAX(ceil_div(tile.rows, SUMS_ROWS), 1);
     gemm.upcoming_bytes /= parts;
     for (size_t first = 0; parts; parts--, first += gemm.m) {
         gemm.m = (tile.rows - first) / parts;

@@ -38,7 +38,8 @@ struct tiling tiling_plan(const struct conv_job *job, size_t rows, size_t depth,
                           size_t max_rows)
 {
     struct tiling tiling = {.panels = panels_of(&job->filter, job->kernels), .rows = rows};
-    size_t columns = panels_columns(&tiling.panels), threads = job->step->parallel->threads;
+    size_t columns = panels_columns(&tiling.panels);
+    size_t threads = MAX(job->step->parallel->threads, 1);
     size_t block_rows = MIN(MAX(BLOCK_INPUT_BYTES / row_bytes, FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS);
     tiling.row_blocks = MAX((rows + block_rows / 2) / block_rows, ceil_div(rows, max_rows));
 
