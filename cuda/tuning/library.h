@@ -13,8 +13,9 @@ inline void *open_library(const std::string &name)
     const char *path = getenv("INFERD_CUDA_LIBRARY_PATH");
     std::istringstream folders(path ? path : "");
     for (std::string folder; std::getline(folders, folder, ':');)
-        if (void *library =
-                folder.empty() ? nullptr : dlopen((folder + "/" + name).c_str(), RTLD_NOW))
+        if (void *library = folder.empty()
+                                ? nullptr
+                                : dlopen(folder.append("/").append(name).c_str(), RTLD_NOW))
             return library;
     return dlopen(name.c_str(), RTLD_NOW);
 }
@@ -36,4 +37,5 @@ struct function_table {
     }
 };
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name that it declares */
 #define LIBRARY_FUNCTION(name) decltype(&::name) name = (decltype(&::name))find(#name)
