@@ -143,7 +143,8 @@ static bool compare_runs(const struct trial *trial, const struct replica *replic
 
     struct trial repeat = *trial; /* it borrows the tensors */
     repeat.want.at = launched.at;
-    if (!run_into(trial, binding, &replayed, err))
+    /* A graph that left out some of its work would find the right results still lying there. */
+    if (!slot_wipe(trial->slot, err) || !run_into(trial, binding, &replayed, err))
         return false;
     if (agrees(&repeat, &replayed, bound, false, err))
         return true;

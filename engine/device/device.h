@@ -83,6 +83,8 @@ void *slot_alloc(struct gpu_slot *slot, size_t size_bytes, struct error *err);
 bool slot_reserve(struct gpu_slot *slot, size_t arena_bytes, size_t pinned_bytes,
                   struct error *err);
 void slot_release(struct gpu_slot *slot);
+/* Overwrites what the last run left in the arena and the pinned memory. Graphs stay valid. */
+bool slot_wipe(struct gpu_slot *slot, struct error *err);
 /* Room for that many tensors, until the next call. */
 struct tensor *slot_tensors(struct gpu_slot *slot, size_t count, struct error *err);
 

@@ -1,4 +1,6 @@
 /* engine/device/slot.c: a slot's memory and its cache of graphs. */
+#include <string.h>
+
 #include "base/clock.h"
 #include "engine/device/device.h"
 
@@ -131,6 +133,17 @@ bool slot_reserve(struct gpu_slot *slot, size_t arena_bytes, size_t pinned_bytes
 {
     return (arena_bytes <= slot->arena_bytes || grow_arena(slot, arena_bytes, err)) &&
            (pinned_bytes <= slot->pinned_bytes || grow_pinned(slot, pinned_bytes, err));
+}
+
+bool slot_wipe(struct gpu_slot *slot, struct error *err)
+{
+    if (slot->pinned)
+        memset(slot->pinned, 0xff, slot->pinned_bytes);
+    if (!slot->arena)
+        return true;
+    slot_begin(slot);
+    bool queued = slot->gpu->module->zero(slot->queue, slot->arena, slot->arena_bytes, err);
+    return slot_finish(slot, queued, err);
 }
 
 struct tensor *slot_tensors(struct gpu_slot *slot, size_t count, struct error *err)

@@ -290,6 +290,15 @@ TEST_ROUNDS(wrong_results_at_load_are_never_served, 3)
     test_assert_close(got, test_run(model, &x), 0);
 }
 
+TEST(a_graph_cannot_pass_on_the_results_of_the_run_before)
+{
+    struct error err = {0};
+    test_gpu_inject("idle-graph");
+    OWNED(model) *model = test_try_gpu_model(layers, PRECISION_FP32, &err);
+    ASSERT_OK(model, err);
+    ck_assert(model_placement(model, test_gpu(0)).refusal);
+}
+
 TEST(a_model_that_needs_real_inputs_is_compared_on_its_first_run)
 {
     struct model *model = test_gpu_model(

@@ -33,7 +33,7 @@ struct Countdown {
 struct Faults {
     cudaError_t standing = cudaSuccess;
     bool hung = false;
-    Countdown allocation, sticky, hang, download;
+    Countdown allocation, sticky, hang, download, graph_launch;
 } faults;
 
 thread_local cudaError_t last_error;
@@ -95,6 +95,8 @@ void set_fault(const std::string &fault)
         faults.hang = {count};
     else if (name == "wrong")
         faults.download = {count, true};
+    else if (name == "idle-graph")
+        faults.graph_launch = {count, true};
     else if (name == "none")
         faults = {};
     else
@@ -187,6 +189,11 @@ bool kernel_may_run()
 bool download_is_damaged()
 {
     return faults.download.fires();
+}
+
+bool graph_is_idle()
+{
+    return faults.graph_launch.fires();
 }
 
 bool is_hung()

@@ -37,6 +37,7 @@ Settings &settings();
  *   sticky:N                the Nth kernel meets an illegal address, and every call then fails
  *   hang:N                  the Nth kernel never ends
  *   wrong:N                 from the Nth copy to the host on, the data arrives damaged
+ *   idle-graph:N            from the Nth launch on, graphs do nothing
  *   none                    ends all of the above
  */
 void inject_fault(const std::string &fault);

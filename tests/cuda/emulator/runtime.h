@@ -42,6 +42,7 @@ void read_fault_file();
 bool allocation_fails();
 bool kernel_may_run();
 bool download_is_damaged();
+bool graph_is_idle();
 bool is_hung();
 
 /* devices.cc */

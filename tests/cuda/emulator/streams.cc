@@ -361,6 +361,8 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream)
     return api_call([=] {
         check_stream(stream);
         require(executable->graph.device == stream->device, "a graph is launched on another GPU");
+        if (graph_is_idle())
+            return cudaSuccess;
         for (const Work &work : executable->graph.work)
             if (cudaError_t error = submit(stream, work))
                 return error;
