@@ -128,7 +128,7 @@ class Unsupported(TfliteCase):
         model.codes[-1] = {3: ("i", 9999)}
         y = model.add("ADD", [y, y], Tensor(y.array), activation=TANH)
         y = model.add("FULLY_CONNECTED", [y, Tensor(np.int8([[1]]), 1.0, 5)], Tensor(y.array))
-        y = model.add("SVDF", [y, Tensor(ints([0]), variable=True)], Tensor(y.array))
+        y = model.add("SVDF", [y, Tensor(np.complex64([0]), variable=True)], Tensor(y.array))
         words = (
             "SKIP_GRAM",
             "custom operator Mystery",
