@@ -72,7 +72,9 @@ static void *locate(const struct spaces *spaces, const struct place *place)
 static void hint_later_weights(const struct plan *plan, const struct plan_step *planned,
                                struct step *step)
 {
-    enum { STEPS_AHEAD = 4, LEAST_BYTES = 48 << 10 };
+    enum { STEPS_AHEAD = 4, LEAST_BYTES = 48 << 10, CACHED_MODEL_BYTES = 512 << 10 };
+    if (plan->program->weight_bytes <= CACHED_MODEL_BYTES)
+        return;
     size_t at = (size_t)(planned - plan->steps), end = MIN(at + 1 + STEPS_AHEAD, plan->n_steps);
     while (++at < end && !step->later_weights) {
         const struct prepared *later = &plan->steps[at].instruction->prepared;

@@ -102,6 +102,17 @@ static inline void conv_choose_upcoming(const struct conv_job *job, const void *
         *upcoming_bytes = 0;
 }
 
+static inline bool conv_axis_is_pointwise(const struct window_axis *axis)
+{
+    return axis->kernel == 1 && axis->stride == 1 && axis->in == axis->out;
+}
+
+/* Whether each output pixel reads just the input pixel of its own number. */
+static inline bool conv_reads_pixels_in_order(const struct conv_job *job)
+{
+    return conv_axis_is_pointwise(&job->down) && conv_axis_is_pointwise(&job->across);
+}
+
 /* Walks the output pixels in order. */
 struct conv_cursor {
     size_t image;

@@ -84,6 +84,13 @@ static const float *padded_row(const struct product *product, const float *line,
     return copy;
 }
 
+static void point_at_pixels(const float **entries, size_t count, const float *first, size_t step)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        entries[i] = first + i * step;
+}
+
 /* Fills the entries of one tap for `count` outputs in a row. `line` is the image row under it. */
 static void point_along(const struct product *product, const float *line, int64_t column,
                         int64_t tap, const float **entries, size_t count, float **spare)
@@ -93,19 +100,29 @@ static void point_along(const struct product *product, const float *line, int64_
     size_t inside = line ? (size_t)MAX(starts, 0) : 0, channels = product->job->channels;
     size_t x = (size_t)(column * across->stride - across->before + tap * across->dilation);
     size_t stride = (size_t)across->stride;
-    for (size_t i = 0; i < count; i++, x += stride) {
-        if (__builtin_expect(x < inside, 1))
-            entries[i] = line + x * channels;
-        else if (line && product->joins_rows)
-            entries[i] = padded_row(product, line, column + (int64_t)i, spare);
-        else
-            entries[i] = product->zeros;
+    for (size_t i = 0; i < count;) {
+        size_t run = x < inside ? MIN(count - i, (inside - x - 1) / stride + 1) : 0;
+        if (run) {
+            point_at_pixels(entries + i, run, line + x * channels, stride * channels);
+        } else {
+            run = 1;
+            entries[i] = line && product->joins_rows
+                             ? padded_row(product, line, column + (int64_t)i, spare)
+                             : product->zeros;
+        }
+        i += run;
+        x += run * stride;
     }
 }
 
 static void fill_table(const struct product *product, struct tile tile, const float **table)
 {
     const struct conv_job *job = product->job;
+    if (conv_reads_pixels_in_order(job)) {
+        point_at_pixels(table, tile.rows, (const float *)job->x + tile.first_row * job->channels,
+                        job->channels);
+        return;
+    }
     float *spare = (float *)(table + product->taps * tile.rows);
     int64_t row_taps = product->joins_rows ? 1 : job->across.kernel;
     for (size_t done = 0, count; done < tile.rows; done += count) {

@@ -164,17 +164,11 @@ static size_t gather_inner_patches(const struct conv_job *job, struct conv_curso
     return count;
 }
 
-static bool reads_pixels_in_order(const struct window_axis *axis)
-{
-    return axis->kernel == 1 && axis->stride == 1 && axis->in == axis->out;
-}
-
 /* The tile's patches as stored bytes: in the input itself, or gathered into `room`. */
 static const uint8_t *find_patches(const struct conv_job *job, struct tile tile, size_t group,
                                    size_t depth, uint8_t *room)
 {
-    if (job->filter.groups == 1 && depth == job->channels && reads_pixels_in_order(&job->down) &&
-        reads_pixels_in_order(&job->across))
+    if (job->filter.groups == 1 && depth == job->channels && conv_reads_pixels_in_order(job))
         return (const uint8_t *)job->x + tile.first_row * depth;
 
     for (size_t done = 0; done < tile.rows;) {
