@@ -40,12 +40,19 @@ void *mem_aligned(size_t size_bytes)
 
 void *mem_filled(size_t size_bytes)
 {
-    enum { HUGE_PAGE_BYTES = 2 << 20 };
+    /* From this size on, malloc makes a mapping of its own. In its heap, the advice to use huge
+     * pages would outlast the block, and keep freed memory resident. */
+    enum { OWN_MAPPING_BYTES = 32 << 20, MANY_PAGES_BYTES = 128 << 10 };
     char *memory = mem_aligned(size_bytes);
-    size_t lead_bytes = -(uintptr_t)memory % HUGE_PAGE_BYTES;
-    if (memory && size_bytes >= lead_bytes + HUGE_PAGE_BYTES)
-        madvise(memory + lead_bytes, (size_bytes - lead_bytes) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
-                MADV_HUGEPAGE);
+    if (!memory || size_bytes < MANY_PAGES_BYTES)
+        return memory;
+    size_t lead_bytes = (uintptr_t)memory % (size_t)sysconf(_SC_PAGESIZE);
+    if (size_bytes >= OWN_MAPPING_BYTES)
+        madvise(memory - lead_bytes, lead_bytes + size_bytes, MADV_HUGEPAGE);
+#ifdef MADV_POPULATE_WRITE
+    else
+        madvise(memory - lead_bytes, lead_bytes + size_bytes, MADV_POPULATE_WRITE);
+#endif
     return memory;
 }
 

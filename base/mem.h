@@ -9,7 +9,7 @@ enum { MEM_ALIGNMENT = 64 }; /* a cache line, and the widest vector */
 void *mem_new(size_t count, size_t size); /* zeroed */
 void *mem_aligned(size_t size_bytes);     /* not zeroed, aligned to MEM_ALIGNMENT */
 void *mem_resize(void *memory, size_t count, size_t size); /* on failure `memory` stays valid */
-/* Like mem_aligned, for memory that will all be written. Huge pages then save most page faults. */
+/* Like mem_aligned, for memory that will all be written. That saves most page faults. */
 void *mem_filled(size_t size_bytes);
 char *mem_strndup(const char *text, size_t length);
 char *mem_strdup(const char *text);
