@@ -27,10 +27,11 @@ cuda_link_module = $(cuda_link) -shared -Wl,--version-script=$(srcdir)/%D%/modul
 	-Wl,-z,nodelete $(if $(SANITIZER_CFLAGS),,-Wl,-z,defs)
 cuda_system_libs = -ldl -lrt -lm
 
+# A distribution's CPPFLAGS hold options that only the host's compiler knows.
 cuda/objects/gpu/%.cu.o: %.cu
 	@$(MKDIR_P) $(@D)
-	$(AM_V_GEN)$(NVCC) $(cuda_cppflags) -std=c++17 -O2 -Xcompiler -fPIC $(CUDA_TARGETS) \
-		$(NVCC_WERROR_FLAGS) $(NVCCFLAGS) -c -o $@ $<
+	$(AM_V_GEN)$(NVCC) --forward-unknown-to-host-compiler $(filter-out -Wp%,$(cuda_cppflags)) \
+		-std=c++17 -O2 -Xcompiler -fPIC $(CUDA_TARGETS) $(NVCC_WERROR_FLAGS) $(NVCCFLAGS) -c -o $@ $<
 
 cuda/objects/emulated/%.cu.o: %.cu
 	@$(MKDIR_P) $(@D)
