@@ -79,10 +79,11 @@ static void put_in_force(struct repository *repository, struct settings *next)
     repository->generation += !have_same_defaults(repository->settings, next);
     service_apply_limits(repository->service, next);
 
-    OWNED(settings) *old = repository->reloaded_settings;
+    struct settings *old = repository->reloaded_settings;
     pthread_rwlock_wrlock(&repository->settings_lock);
     repository->settings = repository->reloaded_settings = next;
     pthread_rwlock_unlock(&repository->settings_lock);
+    settings_free(old);
     pthread_mutex_lock(&repository->lock);
     repository->counts.limit_bytes = next->max_model_bytes;
     snprintf(repository->reloads.needs_restart, REASON_BYTES, "%s", pending);

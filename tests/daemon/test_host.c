@@ -63,8 +63,8 @@ TEST(version_1_limits_hold_where_a_container_sees_only_the_top_folder)
 {
     struct host_limits limits = limits_with((const char *[]){
         MOUNTS,
-        "5 4 0:9 /docker/abc /sys/fs/cgroup/cpu,cpuacct ro - cgroup cgroup rw,cpuacct,cpu\n"
-        "6 4 0:8 /docker/abc /sys/fs/cgroup/memory ro master:3 - cgroup cgroup rw,memory\n",
+        ("5 4 0:9 /docker/abc /sys/fs/cgroup/cpu,cpuacct ro - cgroup cgroup rw,cpuacct,cpu\n"
+         "6 4 0:8 /docker/abc /sys/fs/cgroup/memory ro master:3 - cgroup cgroup rw,memory\n"),
         "proc/self/cgroup", "4:memory:/docker/abc\n2:cpuacct,cpu:/docker/abc\n", //
         "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "20000\n",                 //
         "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n",               //
@@ -78,10 +78,10 @@ TEST(a_group_within_a_container_is_found_wherever_it_is_mounted)
 {
     struct host_limits limits = limits_with(
         (const char *[]){MOUNTS,
-                         "nonsense\n1 - \n"
-                         "6 4 0:8 /pod\\134x2da /my\\040groups rw - cgroup none rw,memory\n"
-                         "7 4 0:8 /pod /neighbour rw - cgroup none rw,memory\n"
-                         "8 4 0:7 / /sets rw - cgroup none rw,cpuset\n",
+                         ("nonsense\n1 - \n"
+                          "6 4 0:8 /pod\\134x2da /my\\040groups rw - cgroup none rw,memory\n"
+                          "7 4 0:8 /pod /neighbour rw - cgroup none rw,memory\n"
+                          "8 4 0:7 / /sets rw - cgroup none rw,cpuset\n"),
                          "proc/self/cgroup", "4:memory:/pod\\x2da/job\n3:cpu:/\n", //
                          "my groups/job/memory.limit_in_bytes", "4000000\n",       //
                          "my groups/memory.limit_in_bytes", "5000000\n",           //
@@ -93,12 +93,12 @@ TEST(a_group_within_a_container_is_found_wherever_it_is_mounted)
 TEST(groups_without_limits_leave_the_machines)
 {
     struct host_limits machine = limits_with((const char *[]){NULL});
-    struct host_limits limits = limits_with(
-        (const char *[]){MOUNTS, VERSION_2 "5 4 0:9 / /sys/fs/cgroup/cpu rw - cgroup none rw,cpu\n",
-                         "proc/self/cgroup", "1:cpu:/\n0::/\n",          //
-                         "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n",   //
-                         "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100\n", //
-                         "sys/fs/cgroup/memory.max", "max\n", NULL});
+    struct host_limits limits = limits_with((const char *[]){
+        MOUNTS, (VERSION_2 "5 4 0:9 / /sys/fs/cgroup/cpu rw - cgroup none rw,cpu\n"),
+        "proc/self/cgroup", "1:cpu:/\n0::/\n",          //
+        "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n",   //
+        "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100\n", //
+        "sys/fs/cgroup/memory.max", "max\n", NULL});
     ck_assert_int_eq(limits.cpus, machine.cpus);
     ck_assert_uint_eq(limits.memory_bytes, machine.memory_bytes);
 }
