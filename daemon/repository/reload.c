@@ -83,13 +83,13 @@ static void put_in_force(struct repository *repository, struct settings *next)
     pthread_rwlock_wrlock(&repository->settings_lock);
     repository->settings = repository->reloaded_settings = next;
     pthread_rwlock_unlock(&repository->settings_lock);
-    settings_free(old);
     pthread_mutex_lock(&repository->lock);
     repository->counts.limit_bytes = next->max_model_bytes;
     snprintf(repository->reloads.needs_restart, REASON_BYTES, "%s", pending);
     pthread_mutex_unlock(&repository->lock);
 
     survey_now(repository);
+    settings_free(old);
     log_line("reloaded%s%s", changed[0] ? ", with a new " : "", changed);
     if (pending[0])
         log_warning("only a restart will change %s", pending);
