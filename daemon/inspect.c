@@ -3,6 +3,7 @@
 #include "daemon/report.h"
 #include "daemon/sample.h"
 #include "daemon/trial_gpu.h"
+#include "engine/trim.h"
 
 static void print_ports(struct buffer *out, const char *role, const struct port *ports,
                         size_t count)
@@ -58,6 +59,7 @@ bool inspect_model(const struct settings *settings, struct error *err)
     else
         buffer_printf(&out, "batching yes%s\n",
                       info->rebatched ? ", though the file fixes the batch at 1" : "");
+    trim_describe(model, &out);
     trial_gpu_describe(&trial, model, &out);
     buffer_puts(&out, "\noptimised graph:\n");
     model_print_graph(model, &out);

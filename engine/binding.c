@@ -7,6 +7,7 @@
 #include "engine/device/plan.h"
 #include "engine/ir/evaluate.h"
 #include "engine/routine.h"
+#include "engine/trim.h"
 
 /* A binding that holds more values than this is not cached, which bounds the cache's size. */
 enum { MAX_CACHED_VALUE_BYTES = 256 << 10 };
@@ -58,6 +59,7 @@ static void describe(struct binding *binding)
     static _Atomic uint64_t count;
     const struct rows_proof *proof = &binding->model->rows;
     const struct tensor *key = binding->plan.inputs;
+    binding->may_trim = trim_is_possible(binding);
     binding->info = (struct binding_info){
         .outputs = binding->plan.outputs,
         .arena_bytes = binding->plan.arena_bytes,
@@ -65,7 +67,7 @@ static void describe(struct binding *binding)
         .rows = proof->has_rows ? (size_t)key[proof->counting_input].shape.dims[0] : 1,
         .serial = ++count,
         .mergeable = proof->is_proved,
-        .cost_varies = binding->model->routine != NULL,
+        .cost_varies = binding->model->routine != NULL || binding->may_trim,
     };
     for (size_t i = 0; i < binding->plan.n_steps; i++)
         if (binding->plan.steps[i].instruction->node->op->traits & OP_COST_VARIES)
@@ -97,7 +99,7 @@ static bool make_plan(struct binding *binding, const struct tensor *inputs, stru
     return binding->on_gpu != NULL;
 }
 
-static struct binding *binding_new(const struct model *model, const struct tensor *inputs,
+static struct binding *binding_new(struct model *model, const struct tensor *inputs,
                                    struct worker *worker, struct error *err)
 {
     OWNED(binding) *binding = mem_new(1, sizeof *binding);
@@ -198,6 +200,11 @@ bool binding_run(const struct binding *binding, struct worker *worker, const str
     if (binding->on_gpu)
         return gpu_plan_run(binding->on_gpu, slot_of_worker(worker), run, binding->info.outputs,
                             err);
+    if (binding->may_trim && !run->step_ns) {
+        enum trim_result result = trim_run(binding, worker, run, err);
+        if (result != TRIM_DECLINED)
+            return result == TRIM_RAN;
+    }
     return plan_run(&binding->plan, worker_queue(worker), &worker->arena, run->inputs, run->outputs,
                     run->step_ns, err);
 }

@@ -4,6 +4,7 @@
 
 #include "engine/model.h"
 #include "engine/passes/rows.h"
+#include "engine/passes/tokens.h"
 #include "engine/plan/plan.h"
 
 enum { CACHED_BINDINGS = 64 };
@@ -15,6 +16,7 @@ struct model {
     size_t max_tensor_bytes;
     struct model_info info;
     struct rows_proof rows;
+    struct tokens_proof tokens;
 
     struct replica *replicas; /* of a whole model, one for each GPU */
     size_t n_replicas;
@@ -26,10 +28,11 @@ struct model {
 
 struct binding {
     atomic_size_t references;
-    const struct model *model;
+    struct model *model;
     struct plan plan;
     struct gpu_plan *on_gpu; /* if the model has a share there; then `plan` has no places */
     struct binding_info info;
+    bool may_trim; /* a run looks for padding to skip */
 };
 
 /* As model_bind. A replica is bound and run only by the worker of a slot on its GPU. */

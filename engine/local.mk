@@ -4,7 +4,8 @@ engine_sources = \
 	%D%/gpu.h \
 	%D%/model.c %D%/model.h \
 	%D%/replica.c %D%/replica.h %D%/replica_check.c \
-	%D%/routine.c %D%/routine.h %D%/routine_run.c
+	%D%/routine.c %D%/routine.h %D%/routine_run.c \
+	%D%/trim.c %D%/trim.h
 engine_generated =
 
 include %D%/ir/local.mk

@@ -83,6 +83,11 @@ struct model *model_compile_part(struct graph *graph, enum model_part part,
         *err = graph->error;
         return NULL;
     }
+    if (part == PART_WHOLE && !is_staged && !compilation->target &&
+        !tokens_prove(graph, model->kernels, &model->tokens)) {
+        *err = graph->error;
+        return NULL;
+    }
     if (is_staged)
         model->routine = routine_new(MOVE(owned), compilation, err);
     if (is_staged ? !model->routine

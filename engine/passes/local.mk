@@ -8,4 +8,5 @@ engine_sources += \
 	%D%/passes.c %D%/passes.h \
 	%D%/quantize.c \
 	%D%/rows.c %D%/rows.h \
-	%D%/simplify.c
+	%D%/simplify.c \
+	%D%/tokens.c %D%/tokens.h

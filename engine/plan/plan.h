@@ -50,6 +50,8 @@ struct arena {
 };
 
 void arena_clear(struct arena *arena);
+/* Makes it at least that large. If it grows, its contents are lost. */
+bool arena_grow(struct arena *arena, size_t size_bytes, struct error *err);
 
 /* `step_ns` may be NULL; otherwise each step's time is added to its entry. */
 bool plan_run(const struct plan *plan, struct queue *queue, struct arena *arena,

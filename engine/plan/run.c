@@ -18,6 +18,22 @@ void arena_clear(struct arena *arena)
     arena->operand_capacity = 0;
 }
 
+bool arena_grow(struct arena *arena, size_t size_bytes, struct error *err)
+{
+    if (size_bytes <= arena->size_bytes)
+        return true;
+
+    release_data(arena);
+    if (!budget_charge(arena->budget, size_bytes, err))
+        return false;
+    arena->size_bytes = size_bytes;
+    arena->data = arena->backend->alloc(size_bytes);
+    if (arena->data)
+        return true;
+    release_data(arena);
+    return error_no_memory(err);
+}
+
 static bool arena_reserve(struct arena *arena, const struct plan *plan, struct error *err)
 {
     size_t n_operands = plan->program->max_inputs + MAX_OUTPUTS;
@@ -28,18 +44,7 @@ static bool arena_reserve(struct arena *arena, const struct plan *plan, struct e
         arena->operands = operands;
         arena->operand_capacity = n_operands;
     }
-    if (plan->arena_bytes <= arena->size_bytes)
-        return true;
-
-    release_data(arena);
-    if (!budget_charge(arena->budget, plan->arena_bytes, err))
-        return false;
-    arena->size_bytes = plan->arena_bytes;
-    arena->data = arena->backend->alloc(plan->arena_bytes);
-    if (arena->data)
-        return true;
-    release_data(arena);
-    return error_no_memory(err);
+    return arena_grow(arena, plan->arena_bytes, err);
 }
 
 struct spaces {

@@ -22,6 +22,7 @@ TESTS += %D%/check_engine
 	%D%/test_routine.c \
 	%D%/test_rows.c \
 	%D%/test_sequence_topk.c \
+	%D%/test_tokens.c \
 	%D%/test_views.c
 
 onnx_tests = %D%/test_onnx_dynamic.py %D%/test_onnx_files.py %D%/test_onnx_operators.py
