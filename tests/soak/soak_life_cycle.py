@@ -52,7 +52,8 @@ def a_stop_under_load_takes_its_steps(soak):
     with Daemon("--threads", 2, *times) as daemon, Client(daemon.port) as endless:
         daemon.load("m", scaling_model(2))
         daemon.load("endless", endless_model())
-        endless.begin_infer("endless", ENDLESS_INPUT, parameters=PATIENT)
+        # Eight times the usual work, which two fast cores would finish within the limit.
+        endless.begin_infer("endless", {"x": ENDLESS_INPUT["x"].repeat(2, 0)}, parameters=PATIENT)
         wait_until(lambda: daemon.client.stats("endless")["scheduling"]["running"], "the run")
         with Load(daemon.port, ask_double, pause_s=0.005) as early:
             time.sleep(0.5)
