@@ -56,7 +56,7 @@ class JsonLog(unittest.TestCase):
     def test_ids_are_the_clients_if_they_are_fit_and_else_new(self):
         for fit in ("trace-1", 'q"uo\\te', "x" * 128):
             self.assertEqual([id_of(self.client, path, given=fit) for path in ("/v2", "/absent")], [fit, fit])
-        self.assertEqual(self.entry("uo")["request_id"], 'q"uo\\te')
+        self.assertEqual(self.entry('"uo')["request_id"], 'q"uo\\te')
         made = [id_of(self.client, given=unfit) for unfit in (None, None, "", "x" * 129, "a b", "é", "a\x1bb")]
         self.assertEqual(len(set(made)), len(made))
         for request_id in made:
