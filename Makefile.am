@@ -1,6 +1,6 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir) \
 	$(UV_CFLAGS) $(MHD_CFLAGS) $(GNUTLS_CFLAGS) $(JANSSON_CFLAGS) $(OPENBLAS_CFLAGS) $(PROTOBUF_C_CFLAGS) \
-	$(SYSTEMD_CFLAGS) $(CHECK_CFLAGS)
+	$(SYSTEMD_CFLAGS) $(NGHTTP2_CFLAGS) $(ZLIB_CFLAGS) $(IMAGE_CFLAGS) $(CHECK_CFLAGS)
 # No contraction: a result must not depend on where the compiler chose to fuse a multiply.
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes -ffp-contract=off -fno-math-errno $(WERROR_CFLAGS) $(SANITIZER_CFLAGS)

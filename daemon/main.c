@@ -1,10 +1,10 @@
 /* daemon/main.c: the inferd command. */
 #include "config.h"
-#include "daemon/check.h"
-#include "daemon/inspect.h"
-#include "daemon/log.h"
-#include "daemon/profile.h"
+#include "daemon/commands/check.h"
+#include "daemon/commands/inspect.h"
+#include "daemon/commands/profile.h"
 #include "daemon/serve.h"
+#include "daemon/util/log.h"
 
 enum { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
 

@@ -1,7 +1,7 @@
 /* daemon/manager.h: what we tell a service manager, by sd_notify(3). Without one, every call does
  * nothing. For the main thread. */
 #pragma once
-#include "daemon/door.h"
+#include "daemon/net/door.h"
 
 struct manager {
     bool is_present, has_watchdog;

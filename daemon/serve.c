@@ -5,14 +5,14 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "daemon/activation.h"
 #include "daemon/events.h"
-#include "daemon/host.h"
 #include "daemon/http/server.h"
-#include "daemon/linger.h"
-#include "daemon/log.h"
 #include "daemon/manager.h"
+#include "daemon/net/activation.h"
+#include "daemon/net/linger.h"
 #include "daemon/socket/server.h"
+#include "daemon/util/host.h"
+#include "daemon/util/log.h"
 
 /* Each transport has lingerers of its own. */
 enum { SPARE_DESCRIPTORS = 64, DESCRIPTORS_PER_LOOP = 8 + 2 * MAX_LINGERERS };

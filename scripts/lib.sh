@@ -29,6 +29,11 @@ provides() {
     libuv1-dev) pkg-config --exists libuv ;;
     libmicrohttpd-dev) pkg-config --exists libmicrohttpd ;;
     libgnutls28-dev) pkg-config --exists gnutls ;;
+    libnghttp2-dev) pkg-config --exists libnghttp2 ;;
+    zlib1g-dev) pkg-config --exists zlib ;;
+    libjpeg-dev) pkg-config --exists libjpeg ;;
+    libpng-dev) pkg-config --exists libpng ;;
+    libwebp-dev) pkg-config --exists libwebp libwebpdemux ;;
     libjansson-dev) pkg-config --exists jansson ;;
     libopenblas-dev) pkg-config --exists openblas ;;
     libprotobuf-c-dev) pkg-config --exists libprotobuf-c ;;
@@ -76,7 +81,7 @@ install_build_packages() {
     [[ -x $root/configure && ! -e $root/.git ]] && autotools=()
     install_missing gcc libc6-dev make pkg-config "${autotools[@]}" libuv1-dev libmicrohttpd-dev \
         libgnutls28-dev libjansson-dev libopenblas-dev libprotobuf-c-dev libsystemd-dev \
-        protobuf-c-compiler "$@"
+        libnghttp2-dev zlib1g-dev libjpeg-dev libpng-dev libwebp-dev protobuf-c-compiler "$@"
 }
 
 # configure_in FOLDER [OPTION...]: a folder that is configured keeps its options if none is given.

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "base/mem.h"
-#include "daemon/json_text.h"
+#include "daemon/util/json_text.h"
 
 /* The body as an object, which is empty if there is no body. */
 static json_t *parse_body(const struct exchange *exchange, struct error *err)

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "daemon/refusals.h"
+#include "daemon/util/refusals.h"
 #include "protocol/json_string.h"
 
 static const char JSON_TYPE[] = "application/json"; /* KServe's client knows it only bare */

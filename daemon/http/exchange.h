@@ -4,7 +4,7 @@
 #pragma once
 #include <microhttpd.h>
 
-#include "daemon/door.h"
+#include "daemon/net/door.h"
 
 #define REQUEST_ID_HEADER "X-Request-Id"
 enum { REQUEST_ID_BYTES = 129 };

@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "daemon/http/inference.h"
-#include "daemon/stream.h"
+#include "daemon/net/stream.h"
 #include "protocol/json_string.h"
 
 /* libmicrohttpd may end the exchange while pieces are computed, so this can outlive it. */

@@ -10,9 +10,9 @@
 #include "daemon/http/routes.h"
 #include "daemon/http/tls.h"
 #include "daemon/http/traffic.h"
-#include "daemon/pace.h"
-#include "daemon/peer_name.h"
-#include "daemon/refusals.h"
+#include "daemon/net/pace.h"
+#include "daemon/net/peer_name.h"
+#include "daemon/util/refusals.h"
 
 /* Seconds of silence after which libmicrohttpd closes such a connection. */
 enum { SURPLUS_S = 5, HUNG_UP_S = 1 };

@@ -2,7 +2,7 @@
  * them, and the limits on their number and their pace. */
 #pragma once
 #include "daemon/http/exchange.h"
-#include "daemon/linger.h"
+#include "daemon/net/linger.h"
 
 /* Totals over all loops. */
 struct site_counts {

@@ -4,8 +4,8 @@
 
 #include "base/mem.h"
 #include "daemon/http/site.h"
-#include "daemon/listener.h"
-#include "daemon/log.h"
+#include "daemon/net/listener.h"
+#include "daemon/util/log.h"
 
 enum { HEALTH_CONNECTIONS = 16 };
 

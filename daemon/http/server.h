@@ -1,6 +1,6 @@
 /* daemon/http/server.h: the HTTP front end. It accepts connections and deals them to the loops. */
 #pragma once
-#include "daemon/door.h"
+#include "daemon/net/door.h"
 
 struct http_server;
 

@@ -2,9 +2,9 @@
 
 #include "config.h"
 #include "daemon/http/waking.h"
-#include "daemon/json_text.h"
-#include "daemon/metrics.h"
-#include "daemon/stats_json.h"
+#include "daemon/monitor/metrics.h"
+#include "daemon/monitor/stats_json.h"
+#include "daemon/util/json_text.h"
 
 void status_live(struct exchange *exchange)
 {

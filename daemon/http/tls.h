@@ -2,7 +2,7 @@
 #pragma once
 #include <microhttpd.h>
 
-#include "daemon/certificate.h"
+#include "daemon/net/certificate.h"
 
 struct tls {
     gnutls_session_t session; /* NULL on a plain connection */

@@ -1,8 +1,8 @@
 /* daemon/repository/life.c: the repository's start and end, and the calls to load and unload. */
 #include "base/clock.h"
 #include "base/mem.h"
-#include "daemon/log.h"
 #include "daemon/repository/state.h"
+#include "daemon/util/log.h"
 
 /* A name that no file has gets no entry, so that clients cannot fill the table. */
 static struct entry *find_or_add(struct repository *repository, const char *name, struct error *err)

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "daemon/log.h"
-#include "daemon/model_source.h"
+#include "daemon/repository/model_source.h"
 #include "daemon/repository/state.h"
+#include "daemon/util/log.h"
 
 struct load {
     struct repository *repository;

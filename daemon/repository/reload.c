@@ -1,7 +1,7 @@
 /* daemon/repository/reload.c: taking new settings, all or none. */
-#include "daemon/log.h"
-#include "daemon/model_source.h"
+#include "daemon/repository/model_source.h"
 #include "daemon/repository/state.h"
+#include "daemon/util/log.h"
 
 /* Whether the version in memory is still the one on disk, whatever became of its settings. */
 static bool is_on_disk(const struct resident *resident, const struct model_source *source)

@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "daemon/log.h"
 #include "daemon/repository/state.h"
+#include "daemon/util/log.h"
 
 /* How long a load waits for the last requests of the versions that must make way. */
 static const uint64_t DRAIN_NS = 10 * NS_PER_S;

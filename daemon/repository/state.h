@@ -2,8 +2,8 @@
  *
  * Only the loader thread changes entries. It does so under the lock, and reads them without. */
 #pragma once
-#include "daemon/catalog.h"
-#include "daemon/repository.h"
+#include "daemon/repository/catalog.h"
+#include "daemon/repository/repository.h"
 
 /* A version in memory. Once it serves no more, it waits among the retired for its last request. */
 struct resident {

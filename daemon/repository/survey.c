@@ -3,8 +3,8 @@
  * A survey reads every folder. A poll only looks whether the files and folders of the last survey
  * are as they were, and calls for another if not. */
 #include "base/clock.h"
-#include "daemon/log.h"
 #include "daemon/repository/state.h"
+#include "daemon/util/log.h"
 
 /* For file systems whose folders keep no times, and for faults that may have passed. */
 enum { POLLS_PER_SURVEY = 30 };

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
-#include "daemon/refusals.h"
+#include "daemon/util/refusals.h"
 
 void peer_touch(struct peer *peer)
 {

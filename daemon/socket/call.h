@@ -1,8 +1,8 @@
 /* daemon/socket/call.h: one call of a client, and what calls see of their connection. Both belong
  * to the connection's loop. */
 #pragma once
-#include "daemon/door.h"
-#include "daemon/peer_name.h"
+#include "daemon/net/door.h"
+#include "daemon/net/peer_name.h"
 #include "daemon/socket/mappings.h"
 #include "daemon/socket/outbox.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "config.h"
-#include "daemon/stats_json.h"
+#include "daemon/monitor/stats_json.h"
 
 static struct door *door_of(const struct call *call)
 {

@@ -3,7 +3,7 @@
 #include "base/checked.h"
 #include "base/clock.h"
 #include "base/mem.h"
-#include "daemon/stream.h"
+#include "daemon/net/stream.h"
 
 struct inference {
     struct call *call;

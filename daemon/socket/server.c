@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "daemon/listener.h"
-#include "daemon/log.h"
+#include "daemon/net/listener.h"
 #include "daemon/socket/site.h"
+#include "daemon/util/log.h"
 #include "protocol/socket_path.h"
 
 struct socket_server {

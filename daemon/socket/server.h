@@ -1,7 +1,7 @@
 /* daemon/socket/server.h: the front end of docs/socket-protocol.md. It accepts connections on the
  * Unix socket and on TCP, and deals them to the loops. */
 #pragma once
-#include "daemon/door.h"
+#include "daemon/net/door.h"
 
 struct socket_server;
 

@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "daemon/linger.h"
-#include "daemon/pace.h"
+#include "daemon/net/linger.h"
+#include "daemon/net/pace.h"
 #include "daemon/socket/reader.h"
 
 struct socket_site {

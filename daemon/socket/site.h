@@ -1,6 +1,6 @@
 /* daemon/socket/site.h: the socket connections of one loop. */
 #pragma once
-#include "daemon/door.h"
+#include "daemon/net/door.h"
 
 struct socket_site;
 

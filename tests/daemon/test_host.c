@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "daemon/host.h"
+#include "daemon/util/host.h"
 #include "tests/support/test.h"
 
 static int remove_item(const char *path, const struct stat *status UNUSED, int type UNUSED,

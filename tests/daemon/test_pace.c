@@ -1,6 +1,6 @@
 /* The rules for slow clients, at their limits and just past them. */
 #include "base/clock.h"
-#include "daemon/pace.h"
+#include "daemon/net/pace.h"
 #include "tests/support/test.h"
 
 static const uint64_t START_NS = 1000 * NS_PER_S;

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
-#include "daemon/dispatch.h"
+#include "daemon/service/dispatch.h"
 #include "tests/support/graph_text.h"
 
 static struct settings settings;

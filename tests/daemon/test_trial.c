@@ -1,5 +1,5 @@
 /* The trial of merging, on graphs that the engine's proof would have kept from it. */
-#include "daemon/batch.h"
+#include "daemon/service/batch.h"
 #include "tests/support/graph_text.h"
 
 static enum merging try_merging(const char *nodes, bool is_stopped, struct error *reason)

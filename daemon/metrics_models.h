@@ -1,8 +1,0 @@
-/* daemon/metrics_models.h: the metrics that each loaded version has. */
-#pragma once
-#include "daemon/door.h"
-#include "daemon/metrics_text.h"
-
-/* Lack of memory shows in the writer's buffer. */
-void metrics_print_models(struct metrics_writer *writer, const struct door *door,
-                          bool has_triton_durations);

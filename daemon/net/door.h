@@ -1,0 +1,40 @@
+/* daemon/net/door.h: what every front end is given. It lasts longer than they do. */
+#pragma once
+#include "daemon/net/access.h"
+#include "daemon/net/activation.h"
+#include "daemon/net/loop.h"
+#include "daemon/repository/repository.h"
+
+#define TOO_MANY_CONNECTIONS "there are too many connections; --max-connections sets the limit"
+
+struct door {
+    const struct settings *settings;
+    struct service *service;
+    struct repository *repository;
+    struct access *access;
+    time_t started_s;
+    struct loop **loops; /* NULL ends them */
+    struct activation *activation;
+    atomic_bool is_http_exposed; /* to other machines */
+    atomic_bool is_leaving;      /* it may still serve, but clients should go elsewhere */
+    size_t max_connections;
+    atomic_size_t connections; /* of all transports */
+};
+
+static inline bool door_has_room(const struct door *door)
+{
+    return atomic_load(&door->connections) < door->max_connections;
+}
+
+/* What a load balancer is told. */
+static inline bool door_check_ready(const struct door *door, struct error *err)
+{
+    if (atomic_load(&door->is_leaving))
+        return error_set(err, ERROR_UNAVAILABLE, "the server is shutting down");
+    /* Asked directly, so that no client that has been told of a fault then finds us ready. */
+    if (!service_check_health(door->service, err)) {
+        err->code = ERROR_UNAVAILABLE;
+        return false;
+    }
+    return repository_check_ready(door->repository, err);
+}

@@ -1,0 +1,24 @@
+/* daemon/repository/model_source.h: a model on disk with its settings: what to load, and how. */
+#pragma once
+#include "daemon/repository/catalog.h"
+#include "daemon/settings/model_settings.h"
+#include "daemon/util/json_file.h"
+
+/* Start from {0}, and fill in `found`. */
+struct model_source {
+    struct catalog_model found;
+    struct json_file json;
+    struct model_settings settings; /* without what depends on a version's inputs */
+};
+
+void model_source_clear(struct model_source *source);
+bool model_source_read_settings(struct model_source *source, const struct settings *daemon,
+                                struct error *err);
+/* Gives all the settings of a version that has been loaded, or says how they contradict it. */
+bool model_source_fit(const struct model_source *source, const struct settings *daemon,
+                      struct model *model, struct model_settings *out, struct error *err);
+
+/* Whether the version policy picks that one of `found.files`. */
+bool model_source_picks(const struct model_source *source, size_t file);
+/* Fails if the policy lists a version that is not there. */
+bool model_source_check_listed(const struct model_source *source, struct error *err);

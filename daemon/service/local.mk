@@ -1,0 +1,23 @@
+daemon_sources += \
+	%D%/admission.c \
+	%D%/adoption.c \
+	%D%/batch.c %D%/batch.h \
+	%D%/brevity.c %D%/brevity.h \
+	%D%/cost.c %D%/cost.h \
+	%D%/devices.c \
+	%D%/dispatch.h \
+	%D%/gathering.c %D%/gathering.h \
+	%D%/ledger.c %D%/ledger.h \
+	%D%/likeness.c %D%/likeness.h \
+	%D%/merge.c %D%/merge.h \
+	%D%/outcome.c \
+	%D%/rehearsal.c %D%/rehearsal.h \
+	%D%/request.c %D%/request.h \
+	%D%/runner.c \
+	%D%/scheduler.c %D%/scheduler.h \
+	%D%/service.c %D%/service.h \
+	%D%/sharing.c %D%/sharing.h \
+	%D%/staging.c %D%/staging.h \
+	%D%/stats.c %D%/stats.h \
+	%D%/version.c %D%/version.h \
+	%D%/watcher.c

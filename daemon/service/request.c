@@ -1,0 +1,382 @@
+#include "daemon/service/request.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/checked.h"
+#include "base/clock.h"
+#include "base/mem.h"
+
+struct request *request_new(struct version *version, struct budget *budget, struct error *err)
+{
+    size_t n_inputs = version->info->n_inputs, n_outputs = version->info->n_outputs;
+    struct request *request =
+        mem_new(1, sizeof *request + n_inputs * sizeof(struct tensor) +
+                       n_outputs * (sizeof(struct reply_output) + sizeof(void *)));
+    if (!request) {
+        error_no_memory(err);
+        return NULL;
+    }
+    request->inputs = (struct tensor *)(request + 1);
+    request->reply.outputs = (struct reply_output *)(request->inputs + n_inputs);
+    request->output_data = (void **)(request->reply.outputs + n_outputs);
+    request->version = version_retain(version);
+    request->budget = budget;
+    request->opened_ns = clock_now_ns();
+    return request;
+}
+
+void request_free(struct request *request)
+{
+    if (!request || request->is_abandoned)
+        return;
+    bool was_delivered = request->binding && !binding_info(request->binding)->outputs;
+    for (size_t i = 0; was_delivered && i < request->version->info->n_outputs; i++)
+        mem_free(request->output_data[i]);
+    mem_free(request->output_memory);
+    region_clear(&request->copies);
+    budget_refund(request->budget, request->charged_bytes);
+    binding_free(request->binding);
+    version_free(request->version);
+    mem_free(request);
+}
+
+static bool refuse_name(const char *role, const char *name, const struct port *ports, size_t count,
+                        struct error *err)
+{
+    char known[1024] = "none";
+    for (size_t i = 0, at = 0; i < count && at < sizeof known; i++)
+        at +=
+            (size_t)snprintf(known + at, sizeof known - at, "%s'%s'", i ? ", " : "", ports[i].name);
+    return error_set(err, ERROR_INVALID, "unknown %s '%.200s'; the model has %s", role, name,
+                     known);
+}
+
+bool request_set_input(struct request *request, const char *name, const struct tensor *tensor,
+                       struct error *err)
+{
+    const struct model_info *info = request->version->info;
+    const struct port *port = name_map_get(&request->version->inputs, name);
+    if (!port)
+        return refuse_name("input", name, info->inputs, info->n_inputs, err);
+    struct tensor *input = &request->inputs[port - info->inputs];
+    if (input->dtype != DTYPE_NONE)
+        return error_set(err, ERROR_INVALID, "input '%s' is given more than once", name);
+    if (tensor->dtype != port->dtype)
+        return error_set(err, ERROR_INVALID, "input '%s' has datatype %s, but the model takes %s",
+                         name, dtype_wire_name(tensor->dtype), dtype_wire_name(port->dtype));
+    *input = *tensor;
+    return true;
+}
+
+static bool answers_port(const struct reply_output *output, const struct port *port)
+{
+    return output->name == port->name || output->name == port->alias;
+}
+
+bool request_want_output(struct request *request, const char *name, struct error *err)
+{
+    const struct model_info *info = request->version->info;
+    const struct port *port = name_map_get(&request->version->outputs, name);
+    if (!port)
+        return refuse_name("output", name, info->outputs, info->n_outputs, err);
+    struct reply *reply = &request->reply;
+    for (size_t i = 0; i < reply->n_outputs; i++)
+        if (answers_port(&reply->outputs[i], port))
+            return error_set(err, ERROR_INVALID, "output '%s' is given more than once", name);
+    reply->outputs[reply->n_outputs++].name = strcmp(name, port->name) ? port->alias : port->name;
+    return true;
+}
+
+static bool overlaps(struct room room, const void *data, size_t size_bytes)
+{
+    uintptr_t start = (uintptr_t)room.data, other = (uintptr_t)data;
+    return MAX(start, other) < MIN(start + room.size_bytes, other + size_bytes);
+}
+
+bool request_want_output_in(struct request *request, const char *name, struct room room,
+                            struct error *err)
+{
+    if (!request_want_output(request, name, err))
+        return false;
+    const struct model_info *info = request->version->info;
+    const struct port *port = name_map_get(&request->version->outputs, name);
+    if ((uintptr_t)room.data % dtype_size(port->dtype))
+        return error_set(err, ERROR_INVALID, "the room for output '%s' is not aligned to %zu bytes",
+                         name, dtype_size(port->dtype));
+    for (size_t i = 0; i < info->n_inputs; i++)
+        if (overlaps(room, request->inputs[i].data, tensor_bytes(&request->inputs[i])))
+            return error_set(err, ERROR_INVALID, "the room for output '%s' overlaps input '%s'",
+                             name, info->inputs[i].name);
+    struct reply_output *own = &request->reply.outputs[request->reply.n_outputs - 1];
+    for (const struct reply_output *other = request->reply.outputs; other < own; other++)
+        if (overlaps(room, other->room.data, other->room.size_bytes))
+            return error_set(err, ERROR_INVALID, "the rooms for outputs '%s' and '%s' overlap",
+                             other->name, name);
+    own->room = room;
+    return true;
+}
+
+/* Operators check an index or a length and then rely on it, and take a bool for 0 or 1. No value of
+ * these other types can do harm, so they may change under a run. */
+static bool is_safe_to_share(enum dtype dtype)
+{
+    return dtype_is_float(dtype) || dtype_is_byte_integer(dtype);
+}
+
+void *request_allocate(struct request *request, size_t size_bytes, struct error *err)
+{
+    if (!budget_charge(request->budget, size_bytes, err))
+        return NULL;
+    request->charged_bytes += size_bytes;
+    void *copy = region_new(&request->copies, size_bytes, 1);
+    if (!copy)
+        error_no_memory(err);
+    return copy;
+}
+
+static bool copy_input(struct request *request, struct tensor *input, struct error *err)
+{
+    size_t size_bytes = tensor_bytes(input);
+    if (size_bytes == 0)
+        return true;
+    uint8_t *copy = request_allocate(request, size_bytes, err);
+    if (!copy)
+        return false;
+    input->data = memcpy(copy, input->data, size_bytes);
+    if (input->dtype == DTYPE_BOOL)
+        for (size_t i = 0; i < size_bytes; i++)
+            copy[i] = copy[i] != 0;
+    return true;
+}
+
+static bool copy_raw_inputs(struct request *request, bool copies_the_safe, struct error *err)
+{
+    for (size_t i = 0; request->has_raw_inputs && i < request->version->info->n_inputs; i++)
+        if (is_safe_to_share(request->inputs[i].dtype) == copies_the_safe &&
+            !copy_input(request, &request->inputs[i], err))
+            return false;
+    return true;
+}
+
+size_t request_copied_bytes(const struct request *request)
+{
+    size_t size_bytes = 0;
+    for (size_t i = 0; request->has_raw_inputs && i < request->version->info->n_inputs; i++)
+        if (!is_safe_to_share(request->inputs[i].dtype))
+            size_bytes += tensor_bytes(&request->inputs[i]);
+    return size_bytes;
+}
+
+static size_t index_of(const struct request *request, const struct reply_output *output)
+{
+    const struct port *port = name_map_get(&request->version->outputs, output->name);
+    return (size_t)(port - request->version->info->outputs);
+}
+
+bool request_seclude(struct request *request, struct error *err)
+{
+    for (size_t i = 0; i < request->reply.n_outputs; i++) {
+        const struct reply_output *output = &request->reply.outputs[i];
+        if (!output->room.data || !is_safe_to_share(output->tensor.dtype))
+            continue;
+        void *copy = request_allocate(request, tensor_bytes(&output->tensor), err);
+        if (!copy)
+            return false;
+        request->output_data[index_of(request, output)] = copy;
+    }
+    return copy_raw_inputs(request, true, err);
+}
+
+/* The pieces of a stream follow one another, and each row of their inputs yields as much. */
+static bool place_in_room(const struct request *request, struct reply_output *output,
+                          struct error *err)
+{
+    size_t size_bytes = tensor_bytes(&output->tensor), rows = binding_info(request->binding)->rows;
+    size_t offset = 0, end = SIZE_MAX;
+    if ((request->first_row && !checked_mul(size_bytes / rows, request->first_row, &offset)) ||
+        !checked_add(offset, size_bytes, &end) || end > output->room.size_bytes)
+        return error_set(err, ERROR_TOO_LARGE, "output '%s' needs %zu bytes, but has room for %zu",
+                         output->name, end, output->room.size_bytes);
+    output->tensor.data = output->room.data + offset;
+    return true;
+}
+
+static size_t add_tensor_room(size_t size_bytes, const struct tensor *tensor)
+{
+    size_t sum;
+    return checked_add(size_bytes, round_up(tensor_bytes(tensor), MEM_ALIGNMENT), &sum) ? sum
+                                                                                        : SIZE_MAX;
+}
+
+/* Refuses for good what no quieter moment could serve. */
+static bool check_whole_size(const struct request *request, size_t output_bytes, struct error *err)
+{
+    size_t needed;
+    if (!checked_add(output_bytes, binding_info(request->binding)->arena_bytes, &needed))
+        needed = SIZE_MAX;
+    for (size_t i = 0; i < request->version->info->n_inputs; i++)
+        needed = add_tensor_room(needed, &request->inputs[i]);
+    if (needed <= request->budget->limit_bytes)
+        return true;
+    return error_set(err, ERROR_TOO_LARGE,
+                     "the inputs, outputs and working memory take %zu bytes, but %s is %zu", needed,
+                     request->budget->setting, request->budget->limit_bytes);
+}
+
+static bool allocate_outputs(struct request *request, struct error *err)
+{
+    const struct tensor *outputs = binding_info(request->binding)->outputs;
+    size_t n_outputs = request->version->info->n_outputs, size_bytes = 0;
+    for (size_t i = 0; i < n_outputs; i++)
+        if (!request->output_data[i])
+            size_bytes = add_tensor_room(size_bytes, &outputs[i]);
+    if (!check_whole_size(request, size_bytes, err) ||
+        !budget_charge(request->budget, size_bytes, err))
+        return false;
+    request->charged_bytes += size_bytes;
+    request->output_memory = mem_aligned(size_bytes);
+    if (!request->output_memory)
+        return error_no_memory(err);
+    for (size_t i = 0, offset = 0; i < n_outputs; i++) {
+        if (request->output_data[i])
+            continue;
+        request->output_data[i] = (char *)request->output_memory + offset;
+        offset = add_tensor_room(offset, &outputs[i]);
+    }
+    return true;
+}
+
+static bool prepare_outputs(struct request *request, struct error *err)
+{
+    struct reply_output *const outputs = request->reply.outputs;
+    struct reply_output *const end = outputs + request->reply.n_outputs;
+    for (struct reply_output *output = outputs; output < end; output++) {
+        size_t index = index_of(request, output);
+        output->tensor = binding_info(request->binding)->outputs[index];
+        if (output->room.data && !place_in_room(request, output, err))
+            return false;
+        /* Later steps may read an output, so it is no safer than an input. */
+        if (output->room.data && is_safe_to_share(output->tensor.dtype))
+            request->output_data[index] = output->tensor.data;
+    }
+    if (!allocate_outputs(request, err))
+        return false;
+    for (struct reply_output *output = outputs; output < end; output++)
+        if (!output->room.data)
+            output->tensor.data = request->output_data[index_of(request, output)];
+    return true;
+}
+
+static bool complete_inputs(struct request *request, struct error *err)
+{
+    const struct model_info *info = request->version->info;
+    for (size_t i = 0; i < info->n_inputs; i++) {
+        const struct port *port = &info->inputs[i];
+        if (request->inputs[i].dtype == DTYPE_NONE)
+            return error_set(err, ERROR_INVALID, "input '%s' (%s %s) is missing", port->name,
+                             dtype_wire_name(port->dtype), shape_text(&port->shape).text);
+    }
+    if (!request->has_complete_inputs)
+        request->has_complete_inputs = copy_raw_inputs(request, false, err);
+    return request->has_complete_inputs;
+}
+
+bool request_find_binding(struct request *request)
+{
+    struct error ignored; /* request_bind will meet it again */
+    if (complete_inputs(request, &ignored))
+        request->binding = model_find_binding(request->version->model, request->inputs);
+    return request->binding != NULL;
+}
+
+bool request_bind(struct request *request, struct error *err)
+{
+    const struct model_info *info = request->version->info;
+    if (!request->binding && complete_inputs(request, err))
+        request->binding = model_bind(request->version->model, request->inputs, err);
+    if (!request->binding)
+        return false;
+    if (request->reply.n_outputs == 0)
+        for (; request->reply.n_outputs < info->n_outputs; request->reply.n_outputs++)
+            request->reply.outputs[request->reply.n_outputs].name =
+                info->outputs[request->reply.n_outputs].name;
+    return !binding_info(request->binding)->outputs || prepare_outputs(request, err);
+}
+
+static bool allocate_delivery(struct request *request, size_t index, struct reply_output *output,
+                              struct error *err)
+{
+    size_t size_bytes = tensor_bytes(&output->tensor);
+    if (!budget_charge(request->budget, size_bytes, err))
+        return false;
+    request->charged_bytes += size_bytes;
+    output->tensor.data = request->output_data[index] = mem_aligned(size_bytes);
+    return output->tensor.data || error_no_memory(err);
+}
+
+bool request_deliver(void *context, size_t output, const struct tensor *result, struct error *err)
+{
+    struct request *request = context;
+    const struct port *port = &request->version->info->outputs[output];
+    for (size_t i = 0; i < request->reply.n_outputs; i++) {
+        struct reply_output *wanted = &request->reply.outputs[i];
+        if (!answers_port(wanted, port))
+            continue;
+        wanted->tensor = (struct tensor){.dtype = result->dtype, .shape = result->shape};
+        if (wanted->room.data ? !place_in_room(request, wanted, err)
+                              : !allocate_delivery(request, output, wanted, err))
+            return false;
+        if (tensor_bytes(result))
+            memmove(wanted->tensor.data, result->data, tensor_bytes(result));
+    }
+    return true;
+}
+
+static void fill_rooms(const struct request *request)
+{
+    for (size_t i = 0; i < request->reply.n_outputs; i++) {
+        const struct reply_output *output = &request->reply.outputs[i];
+        const void *result =
+            output->room.data ? request->output_data[index_of(request, output)] : NULL;
+        if (result && result != output->tensor.data)
+            memcpy(output->tensor.data, result, tensor_bytes(&output->tensor));
+    }
+}
+
+/* One large reply is remembered over the next few dozen. */
+static void note_delivery(const struct request *request)
+{
+    size_t size_bytes = 1, before = request->version->delivered_bytes;
+    for (size_t i = 0; i < request->reply.n_outputs; i++)
+        if (!request->reply.outputs[i].room.data)
+            size_bytes += tensor_bytes(&request->reply.outputs[i].tensor);
+    request->version->delivered_bytes = MAX(size_bytes, before - before / 16);
+}
+
+void request_conclude(struct request *request)
+{
+    struct version *version = request->version;
+    bool failed = request->reply.error.code != ERROR_NONE;
+    if (failed)
+        error_prefix(&request->reply.error, "model '%s'", version->name);
+    else
+        fill_rooms(request);
+    if (!failed && !binding_info(request->binding)->outputs)
+        note_delivery(request);
+
+    uint64_t total_ns = clock_now_ns() - request->opened_ns;
+    pthread_mutex_lock(&version->stats_lock);
+    if (failed)
+        stats_add_failure(&version->stats, total_ns, request->reply.error.code);
+    else
+        stats_add_success(&version->stats, total_ns, request->started_ns - request->queued_ns,
+                          &request->times);
+    pthread_mutex_unlock(&version->stats_lock);
+}
+
+void request_refuse(struct request *request, const struct error *err)
+{
+    request->reply.error = *err;
+    request_conclude(request);
+}

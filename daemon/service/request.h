@@ -1,0 +1,101 @@
+/* daemon/service/request.h: one inference and its reply, whatever transport they travel by.
+ *
+ * A front end gets a request from service_open, names its inputs and the outputs that it wants, and
+ * hands it to service_submit. Messages lack the model's name until they are in the reply. */
+#pragma once
+#include "base/region.h"
+#include "daemon/service/version.h"
+
+struct reply_output {
+    const char *name;
+    struct tensor tensor; /* the request owns the data, unless it lies in the room */
+    struct room {
+        char *data; /* NULL unless the client said where it goes */
+        size_t size_bytes;
+    } room;
+};
+
+struct reply {
+    struct error error;           /* ERROR_NONE if all went well */
+    struct reply_output *outputs; /* those that were wanted, in that order; else all */
+    size_t n_outputs;
+};
+
+struct request {
+    /* The front end's to set. */
+    uint64_t timeout_ns; /* the longest wait in the queue; 0 for the default */
+    uint64_t priority;   /* 1 goes first; 0 for the default */
+    /* The client can still write to the inputs, or they hold bools that are not 0 or 1. */
+    bool has_raw_inputs;
+    /* Optional: the submitting thread's own, on which a request of a few microseconds may run. */
+    struct worker *worker;
+    /* Optional, and called before `done`: `held_bytes` is now known. */
+    void (*bound)(struct request *request);
+    void (*done)(struct request *request);
+    void *context;
+
+    struct version *version;
+    struct reply reply;
+    size_t
+        held_bytes; /* for its outputs (a guess, if only the run can tell) and copies of inputs */
+
+    /* Behind the door. */
+    struct tensor *inputs; /* in the model's order */
+    void **output_data;    /* likewise */
+    struct binding *binding;
+    void *output_memory;
+    struct region copies; /* stand-ins for memory that the client can write */
+    size_t first_row;     /* of a stream's piece */
+    struct budget *budget;
+    size_t charged_bytes;
+    struct service *service;
+    uint64_t client;
+    struct feed feed;
+    struct runner *runner; /* while it runs */
+    struct ticket ticket;
+    uint64_t work; /* its brevity_key */
+    struct task task;
+    atomic_bool cancelled, stop; /* the latter ends a run that it has to itself */
+    bool has_complete_inputs;    /* all are there, and copied if they must be */
+    bool must_displace;          /* it was admitted to memory that another request has to give up */
+    atomic_bool is_abandoned;    /* answered while a stuck thread holds it, so never freed */
+    uint64_t opened_ns, queued_ns, started_ns;
+    struct run_times times;
+};
+
+struct request *request_new(struct version *version, struct budget *budget, struct error *err);
+/* Not between service_submit and `done`. */
+void request_free(struct request *request);
+DEFINE_OWNED(request);
+
+/* The tensor's data is borrowed until `done`. */
+bool request_set_input(struct request *request, const char *name, const struct tensor *tensor,
+                       struct error *err);
+bool request_want_output(struct request *request, const char *name, struct error *err);
+/* Likewise, and has it written to memory that is borrowed until `done`. Set the inputs first. */
+bool request_want_output_in(struct request *request, const char *name, struct room room,
+                            struct error *err);
+/* Ends a request that will not be submitted: counts the failure, and puts it in the reply. */
+void request_refuse(struct request *request, const struct error *err);
+
+/* The rest is for the service. */
+
+/* Whether the engine has a binding for these inputs at hand, so that request_bind will be quick. */
+bool request_find_binding(struct request *request);
+/* Checks the inputs against the model, and makes room for the outputs. */
+bool request_bind(struct request *request, struct error *err);
+/* Zeroed memory, charged to the budget, that lasts as long as the request. */
+void *request_allocate(struct request *request, size_t size_bytes, struct error *err);
+/* How many bytes of raw inputs request_bind will copy. */
+size_t request_copied_bytes(const struct request *request);
+/* Moves all that a bound request reads and writes out of the client's reach. */
+bool request_seclude(struct request *request, struct error *err);
+/* A run's `deliver`, for outputs whose shapes the binding could not tell. */
+bool request_deliver(void *context, size_t output, const struct tensor *result, struct error *err);
+/* Counts the outcome that the reply holds, and completes its outputs or its message. */
+void request_conclude(struct request *request);
+
+static inline struct request *request_of_ticket(const struct ticket *ticket)
+{
+    return CONTAINER_OF(ticket, struct request, ticket);
+}

@@ -1,0 +1,81 @@
+#include "daemon/service/version.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/mem.h"
+
+static bool index_ports(struct name_map *map, const struct port *ports, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!name_map_put(map, ports[i].name, (void *)&ports[i]) ||
+            (ports[i].alias && !name_map_put(map, ports[i].alias, (void *)&ports[i])))
+            return false;
+    return true;
+}
+
+struct version *version_new(const char *name, int64_t number, struct model *model,
+                            struct task_threads *disposer, struct error *err)
+{
+    OWNED(version) *version = mem_new(1, sizeof *version);
+    if (!version) {
+        model_free(model);
+        error_no_memory(err);
+        return NULL;
+    }
+    const struct model_info *info = model_info(model);
+    version->name = mem_strdup(name);
+    version->number = number;
+    snprintf(version->number_text, sizeof version->number_text, "%" PRId64, number);
+    version->model = model;
+    version->info = info;
+    model_settings_init(&version->settings, NULL);
+    version->references = 1;
+    version->disposer = disposer;
+    pthread_mutex_init(&version->stats_lock, NULL);
+    queue_init(&version->queue);
+    if (!version->name || !index_ports(&version->inputs, info->inputs, info->n_inputs) ||
+        !index_ports(&version->outputs, info->outputs, info->n_outputs)) {
+        error_no_memory(err);
+        return NULL;
+    }
+    return MOVE(version);
+}
+
+struct version *version_retain(struct version *version)
+{
+    atomic_fetch_add(&version->references, 1);
+    return version;
+}
+
+static void dispose(struct task *task)
+{
+    struct version *version = CONTAINER_OF(task, struct version, disposal);
+    name_map_clear(&version->inputs);
+    name_map_clear(&version->outputs);
+    model_free(version->model);
+    model_settings_clear(&version->settings);
+    pthread_mutex_destroy(&version->stats_lock);
+    mem_free(version->name);
+    mem_free(version);
+}
+
+void version_free(struct version *version)
+{
+    if (version && atomic_fetch_sub(&version->references, 1) == 1)
+        task_threads_post(version->disposer, &version->disposal, dispose);
+}
+
+bool version_free_if_unused(struct version *version)
+{
+    if (atomic_load(&version->references) != 1)
+        return false;
+    dispose(&version->disposal);
+    return true;
+}
+
+const char *version_platform(const struct version *version)
+{
+    return strcmp(version->info->format, "onnx") == 0 ? "onnx_onnxv1" : "tensorflow_lite";
+}

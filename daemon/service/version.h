@@ -1,0 +1,53 @@
+/* daemon/service/version.h: one loaded version of a model. Its model never changes, and it lives
+ * for as long as the repository or a request refers to it. */
+#pragma once
+#include "base/name_map.h"
+#include "daemon/service/brevity.h"
+#include "daemon/service/scheduler.h"
+#include "daemon/service/stats.h"
+#include "daemon/settings/model_settings.h"
+#include "daemon/util/task.h"
+#include "engine/model.h"
+
+enum { REASON_BYTES = 512 };
+
+struct version {
+    char *name;
+    int64_t number;
+    char number_text[24];
+    struct model *model;
+    const struct model_info *info;
+    struct model_settings settings;  /* complete before service_adopt, and constant from then on */
+    bool settles_for_cpu;            /* see service_adopt */
+    struct name_map inputs, outputs; /* names and aliases, to `const struct port` */
+
+    pthread_mutex_t stats_lock;
+    struct stats stats;
+
+    /* The service's, under its lock. */
+    struct queue queue;
+    size_t running_requests;
+    char unmerged_reason[REASON_BYTES], unpadded_reason[REASON_BYTES];
+    char gpu_refusal[REASON_BYTES]; /* why a GPU that it was loaded for does not run it */
+    bool failed_trial;
+    struct brevity brevity;
+    atomic_size_t delivered_bytes; /* the most of late, if only its runs can tell; else 0 */
+
+    atomic_size_t references;
+    struct task_threads *disposer;
+    struct task disposal;
+};
+
+/* Takes the model, even when it fails. Freeing a model takes too long for an event loop, so the
+ * last reference hands that to `disposer`. */
+struct version *version_new(const char *name, int64_t number, struct model *model,
+                            struct task_threads *disposer, struct error *err);
+struct version *version_retain(struct version *version);
+/* Drops a reference. */
+void version_free(struct version *version);
+DEFINE_OWNED(version);
+/* Frees it at once, on this thread, if the caller has the only reference and none can be added. */
+bool version_free_if_unused(struct version *version);
+
+/* The model's format, as the Open Inference Protocol names it. */
+const char *version_platform(const struct version *version);

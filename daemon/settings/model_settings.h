@@ -1,0 +1,56 @@
+/* daemon/settings/model_settings.h: how one model is to be served, whichever file said so. A
+ * version has its own copy, which never changes, and in which the daemon's settings stand in for
+ * what is unsaid. */
+#pragma once
+#include "daemon/settings/settings.h"
+
+enum model_device { MODEL_DEVICE_AUTO, MODEL_DEVICE_CPU, MODEL_DEVICE_CUDA };
+
+/* The listed versions if there are any, else the highest `latest` on disk. */
+struct version_policy {
+    size_t latest; /* SIZE_MAX for all */
+    const int64_t *listed;
+    size_t n_listed;
+};
+
+/* One run before the version is ready: a shape for each input, in the model's order. */
+struct warm_up {
+    const struct shape *shapes;
+};
+
+struct padded_input {
+    bool is_padded;
+    _Alignas(8) uint8_t fill[8]; /* one element of the input's type */
+};
+
+/* Requests that differ only along `axis` of the padded inputs may merge. Those inputs are filled up
+ * to the longest, and each request's outputs are cut back to the shapes that it has alone. */
+struct padding {
+    int axis;                          /* 0 if nothing is padded */
+    const struct padded_input *inputs; /* in the model's order; each padded one varies on `axis` */
+};
+
+struct model_settings {
+    enum model_device device; /* AUTO follows --device */
+    int gpu;                  /* of MODEL_DEVICE_CUDA, or -1 for any */
+    enum precision precision;
+
+    int max_batch_rows;      /* 1 never merges */
+    uint64_t batch_delay_ns; /* how long a request may be held for a fuller batch; 0 by default */
+    int max_queue_length;
+    uint64_t max_queue_wait_ns;
+    struct padding padding;
+
+    const struct warm_up *warm_ups; /* with none, the service makes up a request of one row */
+    size_t n_warm_ups;
+
+    struct version_policy versions;
+    bool is_pinned;            /* loaded at once, and never evicted */
+    uint64_t idle_lifetime_ns; /* 0 for ever */
+
+    struct region memory; /* all that the pointers above lead to */
+};
+
+/* The settings of a model that has no file of them. `daemon` may be NULL, in tests. */
+void model_settings_init(struct model_settings *settings, const struct settings *daemon);
+void model_settings_clear(struct model_settings *settings);

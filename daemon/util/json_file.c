@@ -1,0 +1,128 @@
+#include "daemon/util/json_file.h"
+
+#include <string.h>
+
+#include "daemon/util/text_file.h"
+
+static const char *remedy_for(const json_error_t *fault)
+{
+    switch (json_error_code(fault)) {
+    case json_error_duplicate_key:
+        return "keep one of the two";
+    case json_error_invalid_utf8:
+        return "save the file as UTF-8";
+    case json_error_premature_end_of_input:
+        return "the file must hold one whole object, if only {}";
+    case json_error_numeric_overflow:
+        return "write a smaller number";
+    default:
+        return "JSON needs \"straight double quotes\" and a comma between items, and allows no "
+               "comma after the last and no comments";
+    }
+}
+
+bool json_file_read(struct json_file *file, const char *path, struct error *err)
+{
+    file->path = path;
+    file->text = text_file_read(path, &file->memory, err);
+    if (!file->text)
+        return false;
+    json_error_t fault;
+    file->root = json_loads(file->text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    return file->root || error_set(err, ERROR_INVALID, "%s:%d: %s; %s", path, MAX(fault.line, 1),
+                                   fault.text, remedy_for(&fault));
+}
+
+void json_file_clear(struct json_file *file)
+{
+    json_decref(MOVE(file->root));
+    region_clear(&file->memory);
+}
+
+/* jansson keeps the order of members, but no positions. So a spot counts the tokens before it. */
+
+struct json_spot json_file_root(const struct json_file *file)
+{
+    return (struct json_spot){.file = file, .value = file->root};
+}
+
+static struct json_spot child_of(struct json_spot parent, void *member, size_t index, size_t token)
+{
+    return (struct json_spot){
+        .file = parent.file,
+        .value = member ? json_object_iter_value(member) : json_array_get(parent.value, index),
+        .key = member ? json_object_iter_key(member) : NULL,
+        .index = index,
+        .token = token,
+    };
+}
+
+struct json_spot json_spot_first(struct json_spot parent)
+{
+    return child_of(parent, json_object_iter(parent.value), 0, parent.token + !!parent.key + 1);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): jansson has bounded the depth */
+struct json_spot json_spot_next(struct json_spot parent, struct json_spot item)
+{
+    struct json_spot inner = json_spot_first(item);
+    while (inner.value)
+        inner = json_spot_next(item, inner);
+    void *member =
+        item.key ? json_object_iter_next(parent.value, json_object_key_to_iter(item.key)) : NULL;
+    return child_of(parent, member, item.index + 1, inner.token);
+}
+
+static const char SEPARATORS[] = " \t\n,:]}";
+
+/* Of a container, just its bracket. The text is known to be valid. */
+static size_t token_length(const char *token)
+{
+    if (*token == '{' || *token == '[')
+        return 1;
+    if (*token != '"')
+        return strcspn(token, SEPARATORS);
+    size_t length = 1;
+    while (token[length] != '"')
+        length += token[length] == '\\' ? 2 : 1;
+    return length + 1;
+}
+
+static const char *find_token(const char *text, size_t token)
+{
+    for (;; token--) {
+        text += strspn(text, SEPARATORS);
+        if (token == 0)
+            return text;
+        text += token_length(text);
+    }
+}
+
+const char *json_spot_text(struct json_spot spot)
+{
+    return find_token(spot.file->text, spot.token + !!spot.key);
+}
+
+bool json_spot_blame(struct json_spot spot, struct error *err)
+{
+    int line = 1;
+    const char *start = find_token(spot.file->text, spot.token);
+    for (const char *at = spot.file->text; at < start; at++)
+        line += *at == '\n';
+    if (spot.key)
+        error_prefix(err, "\"%.100s\"", spot.key);
+    error_prefix(err, "%s:%d", spot.file->path, line);
+    return false;
+}
+
+bool json_spot_expect(struct json_spot spot, const char *what, struct error *err)
+{
+    const char *text = json_spot_text(spot);
+    if (*text == '{' || *text == '[')
+        error_record(err, ERROR_INVALID, "expected %s, not this %s", what,
+                     *text == '{' ? "object" : "list");
+    else
+        error_record(err, ERROR_INVALID, "expected %s, not %.*s", what,
+                     (int)MIN(token_length(text), 100), text);
+    return json_spot_blame(spot, err);
+}

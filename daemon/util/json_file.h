@@ -1,0 +1,44 @@
+/* daemon/util/json_file.h: a JSON file that a person wrote, whose faults are reported with their
+ * line.
+ */
+#pragma once
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/region.h"
+
+/* Start from {0}. */
+struct json_file {
+    const char *path;
+    const char *text;
+    json_t *root;
+    struct region memory;
+};
+
+/* A value, and where it stands. */
+struct json_spot {
+    const struct json_file *file;
+    json_t *value;   /* NULL past the last item */
+    const char *key; /* NULL unless it is an object's member */
+    size_t index;    /* among its siblings */
+    size_t token;    /* how many keys and values begin before it, or before its key */
+};
+
+/* Borrows the path. */
+bool json_file_read(struct json_file *file, const char *path, struct error *err);
+void json_file_clear(struct json_file *file);
+
+struct json_spot json_file_root(const struct json_file *file);
+struct json_spot json_spot_first(struct json_spot parent);
+struct json_spot json_spot_next(struct json_spot parent, struct json_spot item);
+/* Visits an array's items or an object's members, in the file's order. */
+#define JSON_FOR_EACH(item, parent)                                     \
+    for (struct json_spot item = json_spot_first(parent); (item).value; \
+         (item) = json_spot_next(parent, item))
+
+/* The file's text from the value on. */
+const char *json_spot_text(struct json_spot spot);
+/* Puts "path:line: key: " before the message. Yields false. */
+bool json_spot_blame(struct json_spot spot, struct error *err);
+/* Fails with "path:line: key: expected WHAT, not VALUE". */
+bool json_spot_expect(struct json_spot spot, const char *what, struct error *err);

@@ -1,0 +1,13 @@
+daemon_sources += \
+	%D%/host.c %D%/host.h \
+	%D%/json_file.c %D%/json_file.h \
+	%D%/json_text.h \
+	%D%/log.c %D%/log.h \
+	%D%/log_queue.c %D%/log_queue.h \
+	%D%/quantity.c %D%/quantity.h \
+	%D%/refusals.c %D%/refusals.h \
+	%D%/sample.c %D%/sample.h \
+	%D%/spelling.c %D%/spelling.h \
+	%D%/task.c %D%/task.h \
+	%D%/text_file.c %D%/text_file.h \
+	%D%/text_list.c %D%/text_list.h
