@@ -19,7 +19,8 @@
     X(ERROR_INTERNAL, "internal")               \
     X(ERROR_REPLACED, "replaced")               \
     X(ERROR_UNAUTHENTICATED, "unauthenticated") \
-    X(ERROR_FORBIDDEN, "forbidden")
+    X(ERROR_FORBIDDEN, "forbidden")             \
+    X(ERROR_UNSUPPORTED_MEDIA, "unsupported_media")
 
 #define ERROR_ENUMERATOR(code, name) code,
 enum error_code { ERROR_CODES(ERROR_ENUMERATOR) };

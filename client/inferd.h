@@ -37,11 +37,12 @@ enum inferd_code {
     INFERD_CANCELLED = 8,
     INFERD_IO = 9,
     INFERD_INTERNAL = 10,
-    INFERD_REPLACED = 11,        /* by a newer request of the same feed */
-    INFERD_UNAUTHENTICATED = 12, /* the key is missing or unknown */
-    INFERD_FORBIDDEN = 13,       /* the key may not do that */
-    INFERD_DISCONNECTED = 1000,  /* no daemon, or it went away; the next call connects again */
-    INFERD_PROTOCOL = 1001       /* the peer sent nonsense; the next call connects again */
+    INFERD_REPLACED = 11,          /* by a newer request of the same feed */
+    INFERD_UNAUTHENTICATED = 12,   /* the key is missing or unknown */
+    INFERD_FORBIDDEN = 13,         /* the key may not do that */
+    INFERD_UNSUPPORTED_MEDIA = 14, /* an image is not JPEG, PNG or WebP */
+    INFERD_DISCONNECTED = 1000,    /* no daemon, or it went away; the next call connects again */
+    INFERD_PROTOCOL = 1001         /* the peer sent nonsense; the next call connects again */
 };
 
 enum inferd_type {

@@ -6,6 +6,7 @@ daemon_sources = \
 embedded_files =
 
 include %D%/util/local.mk
+include %D%/image/local.mk
 include %D%/settings/local.mk
 include %D%/service/local.mk
 include %D%/repository/local.mk

@@ -4,7 +4,7 @@
 #include "client/inferd.h"
 
 _Static_assert((int)INFERD_INVALID == ERROR_INVALID && (int)INFERD_DEADLINE == ERROR_DEADLINE &&
-                   (int)INFERD_FORBIDDEN == ERROR_FORBIDDEN,
+                   (int)INFERD_UNSUPPORTED_MEDIA == ERROR_UNSUPPORTED_MEDIA,
                "the codes agree");
 _Static_assert((int)INFERD_BOOL == DTYPE_BOOL && (int)INFERD_INT8 == DTYPE_I8 &&
                    (int)INFERD_FP32 == DTYPE_F32 && (int)INFERD_BF16 == DTYPE_BF16,

@@ -204,6 +204,8 @@ unsigned exchange_status_of(enum error_code code)
         return 404;
     case ERROR_TOO_LARGE:
         return 413;
+    case ERROR_UNSUPPORTED_MEDIA:
+        return 415;
     case ERROR_UNSUPPORTED:
         return 501;
     case ERROR_UNAVAILABLE:

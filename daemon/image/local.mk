@@ -1,0 +1,3 @@
+daemon_sources += \
+	%D%/image.h \
+	%D%/recipe.c
