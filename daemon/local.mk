@@ -7,6 +7,7 @@ embedded_files =
 
 include %D%/util/local.mk
 include %D%/image/local.mk
+include %D%/vision/local.mk
 include %D%/settings/local.mk
 include %D%/service/local.mk
 include %D%/repository/local.mk

@@ -11,6 +11,7 @@ daemon_sources += \
 	%D%/likeness.c %D%/likeness.h \
 	%D%/merge.c %D%/merge.h \
 	%D%/outcome.c \
+	%D%/photo.h \
 	%D%/rehearsal.c %D%/rehearsal.h \
 	%D%/request.c %D%/request.h \
 	%D%/runner.c \

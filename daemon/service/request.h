@@ -5,6 +5,7 @@
 #pragma once
 #include "base/region.h"
 #include "daemon/service/version.h"
+#include "daemon/vision/findings.h"
 
 struct reply_output {
     const char *name;
@@ -19,6 +20,7 @@ struct reply {
     struct error error;           /* ERROR_NONE if all went well */
     struct reply_output *outputs; /* those that were wanted, in that order; else all */
     size_t n_outputs;
+    struct findings findings; /* after photo_ask; the request owns them */
 };
 
 struct request {

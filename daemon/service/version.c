@@ -75,6 +75,12 @@ bool version_free_if_unused(struct version *version)
     return true;
 }
 
+const char *version_label(const struct version *version, size_t output, size_t index)
+{
+    const struct labels *labels = version->settings.labels;
+    return labels ? labels_get(&labels[output], index) : NULL;
+}
+
 const char *version_platform(const struct version *version)
 {
     return strcmp(version->info->format, "onnx") == 0 ? "onnx_onnxv1" : "tensorflow_lite";

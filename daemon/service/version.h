@@ -49,5 +49,8 @@ DEFINE_OWNED(version);
 /* Frees it at once, on this thread, if the caller has the only reference and none can be added. */
 bool version_free_if_unused(struct version *version);
 
+/* The label of a class in one of the model's outputs, or NULL. */
+const char *version_label(const struct version *version, size_t output, size_t index);
+
 /* The model's format, as the Open Inference Protocol names it. */
 const char *version_platform(const struct version *version);

@@ -3,6 +3,7 @@
  * what is unsaid. */
 #pragma once
 #include "daemon/settings/settings.h"
+#include "daemon/vision/labels.h"
 
 enum model_device { MODEL_DEVICE_AUTO, MODEL_DEVICE_CPU, MODEL_DEVICE_CUDA };
 
@@ -43,6 +44,8 @@ struct model_settings {
 
     const struct warm_up *warm_ups; /* with none, the service makes up a request of one row */
     size_t n_warm_ups;
+
+    const struct labels *labels; /* NULL, or one for each output, in the model's order */
 
     struct version_policy versions;
     bool is_pinned;            /* loaded at once, and never evicted */

@@ -1,0 +1,54 @@
+#include "daemon/vision/labels.h"
+
+#include <string.h>
+
+#include "base/utf8.h"
+#include "daemon/util/text_file.h"
+
+static bool is_utf8(const char *text)
+{
+    size_t length = 1;
+    for (; *text && length; text += length)
+        length = utf8_character_bytes((const uint8_t *)text, SIZE_MAX);
+    return length > 0;
+}
+
+static char *trim(char *line)
+{
+    line += strspn(line, " \t");
+    for (size_t end = strlen(line); end && strchr(" \t", line[end - 1]);)
+        line[--end] = '\0';
+    return line;
+}
+
+bool labels_split(struct labels *labels, char *text, struct region *memory, struct error *err)
+{
+    size_t n_lines = 1, count = 0;
+    for (const char *at = text; *at; at++)
+        n_lines += *at == '\n';
+    const char **names = region_new(memory, n_lines, sizeof *names);
+    if (!names)
+        return error_no_memory(err);
+    /* An empty line stands for a class, unless only such lines follow. */
+    for (size_t i = 0; i < n_lines; i++) {
+        names[i] = trim(strsep(&text, "\n"));
+        if (!is_utf8(names[i]))
+            return error_set(err, ERROR_INVALID, "line %zu is not UTF-8; save the file as UTF-8",
+                             i + 1);
+        if (names[i][0])
+            count = i + 1;
+    }
+    *labels = (struct labels){names, count};
+    return true;
+}
+
+bool labels_read(struct labels *labels, const char *path, struct region *memory, struct error *err)
+{
+    char *text = text_file_read(path, memory, err);
+    if (!text)
+        return false;
+    if (labels_split(labels, text, memory, err))
+        return true;
+    error_prefix(err, "%s", path);
+    return false;
+}

@@ -1,0 +1,3 @@
+daemon_sources += \
+	%D%/findings.c %D%/findings.h \
+	%D%/labels.c %D%/labels.h
