@@ -69,7 +69,7 @@ static void print_number(void *out, struct version *version)
 static void answer_metadata(struct exchange *exchange, struct version *version)
 {
     struct buffer *out = &exchange->text;
-    const struct model_info *info = version->info;
+    const struct ports *ports = &version->ports;
     struct error ignored;
     json_begin_named(out, version->name);
     buffer_puts(out, ",\"versions\":[");
@@ -77,8 +77,8 @@ static void answer_metadata(struct exchange *exchange, struct version *version)
                                                      print_number, out, &ignored))
         print_number(out, version);
     buffer_printf(out, "],\"platform\":\"%s\"", version_platform(version));
-    print_ports(out, "inputs", info->inputs, info->n_inputs);
-    print_ports(out, "outputs", info->outputs, info->n_outputs);
+    print_ports(out, "inputs", ports->inputs, ports->n_inputs);
+    print_ports(out, "outputs", ports->outputs, ports->n_outputs);
     buffer_puts(out, "}");
     exchange_answer(exchange);
 }

@@ -113,6 +113,8 @@ static bool prepare(struct load *load, const struct model_file *file, struct err
         load->has_bad_settings |= err->code != ERROR_NO_MEMORY;
         return false;
     }
+    if (!version_apply_settings(version, err))
+        return false;
     size_t size_bytes = MAX(version->info->weight_bytes, resident->size_bytes);
     return room_charge(repository, load->entry, resident, size_bytes - resident->size_bytes, err);
 }

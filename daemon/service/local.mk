@@ -10,6 +10,7 @@ daemon_sources += \
 	%D%/ledger.c %D%/ledger.h \
 	%D%/likeness.c %D%/likeness.h \
 	%D%/merge.c %D%/merge.h \
+	%D%/model_config.c %D%/model_config.h \
 	%D%/outcome.c \
 	%D%/photo.h \
 	%D%/rehearsal.c %D%/rehearsal.h \

@@ -55,18 +55,18 @@ static bool refuse_name(const char *role, const char *name, const struct port *p
 bool request_set_input(struct request *request, const char *name, const struct tensor *tensor,
                        struct error *err)
 {
-    const struct model_info *info = request->version->info;
+    const struct ports *ports = &request->version->ports;
     const struct port *port = name_map_get(&request->version->inputs, name);
     if (!port)
-        return refuse_name("input", name, info->inputs, info->n_inputs, err);
-    struct tensor *input = &request->inputs[port - info->inputs];
+        return refuse_name("input", name, ports->inputs, ports->n_inputs, err);
+    struct tensor *input = &request->inputs[ports_input_terms(ports, port).index];
     if (input->dtype != DTYPE_NONE)
         return error_set(err, ERROR_INVALID, "input '%s' is given more than once", name);
     if (tensor->dtype != port->dtype)
         return error_set(err, ERROR_INVALID, "input '%s' has datatype %s, but the model takes %s",
                          name, dtype_wire_name(tensor->dtype), dtype_wire_name(port->dtype));
     *input = *tensor;
-    return true;
+    return ports_take_input(ports, port, &input->shape, err);
 }
 
 static bool answers_port(const struct reply_output *output, const struct port *port)
@@ -76,10 +76,10 @@ static bool answers_port(const struct reply_output *output, const struct port *p
 
 bool request_want_output(struct request *request, const char *name, struct error *err)
 {
-    const struct model_info *info = request->version->info;
+    const struct ports *ports = &request->version->ports;
     const struct port *port = name_map_get(&request->version->outputs, name);
     if (!port)
-        return refuse_name("output", name, info->outputs, info->n_outputs, err);
+        return refuse_name("output", name, ports->outputs, ports->n_outputs, err);
     struct reply *reply = &request->reply;
     for (size_t i = 0; i < reply->n_outputs; i++)
         if (answers_port(&reply->outputs[i], port))
@@ -171,7 +171,16 @@ size_t request_copied_bytes(const struct request *request)
 static size_t index_of(const struct request *request, const struct reply_output *output)
 {
     const struct port *port = name_map_get(&request->version->outputs, output->name);
-    return (size_t)(port - request->version->info->outputs);
+    return ports_output_terms(&request->version->ports, port).index;
+}
+
+static bool show_shape(const struct request *request, struct reply_output *output,
+                       struct error *err)
+{
+    const struct version *version = request->version;
+    return !version->ports.output_terms ||
+           ports_give_output(&version->ports, name_map_get(&version->outputs, output->name),
+                             &output->tensor.shape, err);
 }
 
 bool request_seclude(struct request *request, struct error *err)
@@ -254,7 +263,8 @@ static bool prepare_outputs(struct request *request, struct error *err)
     for (struct reply_output *output = outputs; output < end; output++) {
         size_t index = index_of(request, output);
         output->tensor = binding_info(request->binding)->outputs[index];
-        if (output->room.data && !place_in_room(request, output, err))
+        if (!show_shape(request, output, err) ||
+            (output->room.data && !place_in_room(request, output, err)))
             return false;
         /* Later steps may read an output, so it is no safer than an input. */
         if (output->room.data && is_safe_to_share(output->tensor.dtype))
@@ -270,13 +280,15 @@ static bool prepare_outputs(struct request *request, struct error *err)
 
 static bool complete_inputs(struct request *request, struct error *err)
 {
-    const struct model_info *info = request->version->info;
-    for (size_t i = 0; i < info->n_inputs; i++) {
-        const struct port *port = &info->inputs[i];
-        if (request->inputs[i].dtype == DTYPE_NONE)
+    const struct ports *ports = &request->version->ports;
+    for (size_t i = 0; i < ports->n_inputs; i++) {
+        const struct port *port = &ports->inputs[i];
+        if (request->inputs[ports_input_terms(ports, port).index].dtype == DTYPE_NONE)
             return error_set(err, ERROR_INVALID, "input '%s' (%s %s) is missing", port->name,
                              dtype_wire_name(port->dtype), shape_text(&port->shape).text);
     }
+    if (!ports_check_batch(ports, request->inputs, err))
+        return false;
     if (!request->has_complete_inputs)
         request->has_complete_inputs = copy_raw_inputs(request, false, err);
     return request->has_complete_inputs;
@@ -292,15 +304,15 @@ bool request_find_binding(struct request *request)
 
 bool request_bind(struct request *request, struct error *err)
 {
-    const struct model_info *info = request->version->info;
+    const struct ports *ports = &request->version->ports;
     if (!request->binding && complete_inputs(request, err))
         request->binding = model_bind(request->version->model, request->inputs, err);
     if (!request->binding)
         return false;
     if (request->reply.n_outputs == 0)
-        for (; request->reply.n_outputs < info->n_outputs; request->reply.n_outputs++)
+        for (; request->reply.n_outputs < ports->n_outputs; request->reply.n_outputs++)
             request->reply.outputs[request->reply.n_outputs].name =
-                info->outputs[request->reply.n_outputs].name;
+                ports->outputs[request->reply.n_outputs].name;
     return !binding_info(request->binding)->outputs || prepare_outputs(request, err);
 }
 
@@ -318,12 +330,13 @@ static bool allocate_delivery(struct request *request, size_t index, struct repl
 bool request_deliver(void *context, size_t output, const struct tensor *result, struct error *err)
 {
     struct request *request = context;
-    const struct port *port = &request->version->info->outputs[output];
     for (size_t i = 0; i < request->reply.n_outputs; i++) {
         struct reply_output *wanted = &request->reply.outputs[i];
-        if (!answers_port(wanted, port))
+        if (index_of(request, wanted) != output)
             continue;
         wanted->tensor = (struct tensor){.dtype = result->dtype, .shape = result->shape};
+        if (!show_shape(request, wanted, err))
+            return false;
         if (wanted->room.data ? !place_in_room(request, wanted, err)
                               : !allocate_delivery(request, output, wanted, err))
             return false;

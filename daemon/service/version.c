@@ -15,6 +15,15 @@ static bool index_ports(struct name_map *map, const struct port *ports, size_t c
     return true;
 }
 
+static bool show_ports(struct version *version, struct ports ports)
+{
+    version->ports = ports;
+    name_map_clear(&version->inputs);
+    name_map_clear(&version->outputs);
+    return index_ports(&version->inputs, ports.inputs, ports.n_inputs) &&
+           index_ports(&version->outputs, ports.outputs, ports.n_outputs);
+}
+
 struct version *version_new(const char *name, int64_t number, struct model *model,
                             struct task_threads *disposer, struct error *err)
 {
@@ -24,23 +33,37 @@ struct version *version_new(const char *name, int64_t number, struct model *mode
         error_no_memory(err);
         return NULL;
     }
-    const struct model_info *info = model_info(model);
     version->name = mem_strdup(name);
     version->number = number;
     snprintf(version->number_text, sizeof version->number_text, "%" PRId64, number);
     version->model = model;
-    version->info = info;
+    version->ensemble_info = (struct model_info){
+        .format = "ensemble",
+        .unmerged_reason = "each step of an ensemble merges in its own model's queue",
+    };
+    version->info = model ? model_info(model) : &version->ensemble_info;
     model_settings_init(&version->settings, NULL);
     version->references = 1;
     version->disposer = disposer;
     pthread_mutex_init(&version->stats_lock, NULL);
     queue_init(&version->queue);
-    if (!version->name || !index_ports(&version->inputs, info->inputs, info->n_inputs) ||
-        !index_ports(&version->outputs, info->outputs, info->n_outputs)) {
+    if (!version->name || !show_ports(version, ports_of_model(version->info))) {
         error_no_memory(err);
         return NULL;
     }
     return MOVE(version);
+}
+
+bool version_apply_settings(struct version *version, struct error *err)
+{
+    const struct ports *ports = &version->settings.ports;
+    if (!version->model) {
+        version->ensemble_info.inputs = ports->inputs;
+        version->ensemble_info.n_inputs = ports->n_inputs;
+        version->ensemble_info.outputs = ports->outputs;
+        version->ensemble_info.n_outputs = ports->n_outputs;
+    }
+    return !ports->input_terms || show_ports(version, *ports) || error_no_memory(err);
 }
 
 struct version *version_retain(struct version *version)
@@ -83,5 +106,9 @@ const char *version_label(const struct version *version, size_t output, size_t i
 
 const char *version_platform(const struct version *version)
 {
+    if (!version->model)
+        return "ensemble";
+    if (version->settings.platform)
+        return version->settings.platform;
     return strcmp(version->info->format, "onnx") == 0 ? "onnx_onnxv1" : "tensorflow_lite";
 }

@@ -15,11 +15,13 @@ struct version {
     char *name;
     int64_t number;
     char number_text[24];
-    struct model *model;
-    const struct model_info *info;
+    struct model *model;           /* NULL for an ensemble */
+    const struct model_info *info; /* the engine's; an ensemble's repeats its ports */
+    struct ports ports;            /* what clients see: front ends read these, and not the info's */
+    struct model_info ensemble_info;
     struct model_settings settings;  /* complete before service_adopt, and constant from then on */
     bool settles_for_cpu;            /* see service_adopt */
-    struct name_map inputs, outputs; /* names and aliases, to `const struct port` */
+    struct name_map inputs, outputs; /* names and aliases, to those of `ports` */
 
     pthread_mutex_t stats_lock;
     struct stats stats;
@@ -39,9 +41,11 @@ struct version {
 };
 
 /* Takes the model, even when it fails. Freeing a model takes too long for an event loop, so the
- * last reference hands that to `disposer`. */
+ * last reference hands that to `disposer`. An ensemble has a NULL model, and no ports as yet. */
 struct version *version_new(const char *name, int64_t number, struct model *model,
                             struct task_threads *disposer, struct error *err);
+/* Takes on the ports of `settings`, if they have any. Call it once those are complete. */
+bool version_apply_settings(struct version *version, struct error *err);
 struct version *version_retain(struct version *version);
 /* Drops a reference. */
 void version_free(struct version *version);

@@ -2,6 +2,7 @@
  * version has its own copy, which never changes, and in which the daemon's settings stand in for
  * what is unsaid. */
 #pragma once
+#include "daemon/settings/ports.h"
 #include "daemon/settings/settings.h"
 #include "daemon/vision/labels.h"
 
@@ -31,6 +32,28 @@ struct padding {
     const struct padded_input *inputs; /* in the model's order; each padded one varies on `axis` */
 };
 
+/* What becomes of a request that waits too long. The default is to fail it after its own timeout.
+ */
+struct queue_policy {
+    bool ignores_timeouts; /* those of requests */
+    bool caps_timeouts;    /* a request may only shorten `max_queue_wait_ns` */
+    bool delays_the_late;  /* it goes behind the others rather than fail */
+};
+
+/* Joins an input or output of a step's model to a tensor of the ensemble. */
+struct step_link {
+    const char *port, *tensor;
+};
+
+/* Only the syntax is checked, and that no port is named twice: not how the steps fit together. */
+struct ensemble_step {
+    const char *model_name;
+    int64_t model_version; /* -1 for the highest that is ready */
+    const struct step_link *inputs, *outputs;
+    size_t n_inputs, n_outputs;
+    const char *place; /* "path:line", to put before a message */
+};
+
 struct model_settings {
     enum model_device device; /* AUTO follows --device */
     int gpu;                  /* of MODEL_DEVICE_CUDA, or -1 for any */
@@ -40,7 +63,19 @@ struct model_settings {
     uint64_t batch_delay_ns; /* how long a request may be held for a fuller batch; 0 by default */
     int max_queue_length;
     uint64_t max_queue_wait_ns;
+    struct queue_policy queue_policy;
+    const int64_t *preferred_rows; /* ascending; a batch of such a size is not held any longer */
+    size_t n_preferred_rows;
+    uint64_t priority_levels, default_priority; /* both 0 unless config.pbtxt sets them */
     struct padding padding;
+
+    /* Those of config.pbtxt, if `input_terms` is set. Read a version's `ports` instead. */
+    struct ports ports;
+    const char *platform;       /* that config.pbtxt's clients expect in the metadata, or NULL */
+    const char *model_filename; /* in a version's folder, or NULL for model.onnx or model.tflite */
+    /* With any steps it is an ensemble, which has ports but no model file. */
+    const struct ensemble_step *steps;
+    size_t n_steps;
 
     const struct warm_up *warm_ups; /* with none, the service makes up a request of one row */
     size_t n_warm_ups;

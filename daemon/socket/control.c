@@ -43,8 +43,8 @@ static void put_metadata(struct frame_writer *writer, const void *subject)
     frame_put_text(writer, FIELD_MODEL, version->name);
     frame_put_number(writer, FIELD_MODEL_VERSION, (uint64_t)version->number);
     frame_put_text(writer, FIELD_PLATFORM, version_platform(version));
-    put_ports(writer, FIELD_INPUT, version->info->inputs, version->info->n_inputs);
-    put_ports(writer, FIELD_OUTPUT, version->info->outputs, version->info->n_outputs);
+    put_ports(writer, FIELD_INPUT, version->ports.inputs, version->ports.n_inputs);
+    put_ports(writer, FIELD_OUTPUT, version->ports.outputs, version->ports.n_outputs);
 }
 
 bool socket_metadata(struct call *call, const struct frame *frame UNUSED, struct version *version,

@@ -4,6 +4,7 @@ daemon_sources += \
 	%D%/json_text.h \
 	%D%/log.c %D%/log.h \
 	%D%/log_queue.c %D%/log_queue.h \
+	%D%/message_writer.c %D%/message_writer.h \
 	%D%/quantity.c %D%/quantity.h \
 	%D%/refusals.c %D%/refusals.h \
 	%D%/sample.c %D%/sample.h \
