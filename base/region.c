@@ -7,6 +7,11 @@
 #include "base/macros.h"
 #include "base/mem.h"
 
+/* For tests: no two objects share a block. */
+#ifndef REGION_EXACT_BLOCKS
+#define REGION_EXACT_BLOCKS 0
+#endif
+
 enum { FIRST_BLOCK_BYTES = 2048, LARGEST_BLOCK_BYTES = 65536 };
 
 struct region_block {
@@ -20,12 +25,12 @@ void *region_new(struct region *region, size_t count, size_t size)
     size_t bytes;
     if (!checked_mul(count, size, &bytes) || bytes > PTRDIFF_MAX)
         return NULL;
-    bytes = round_up(bytes, _Alignof(max_align_t));
+    bytes = REGION_EXACT_BLOCKS ? bytes : round_up(bytes, _Alignof(max_align_t));
 
     struct region_block *block = region->blocks;
     if (!block || bytes > block->capacity - block->used) {
         size_t usual = block ? MIN(2 * block->capacity, LARGEST_BLOCK_BYTES) : FIRST_BLOCK_BYTES;
-        size_t capacity = MAX(bytes, usual);
+        size_t capacity = REGION_EXACT_BLOCKS ? bytes : MAX(bytes, usual);
         block = mem_new(1, sizeof *block + capacity);
         if (!block)
             return NULL;

@@ -45,6 +45,7 @@ provides() {
     libsimde-dev) gcc -E -include simde/simde-arch.h - </dev/null ;;
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev-arm64-cross) aarch64-linux-gnu-gcc -E -include stdio.h - </dev/null ;;
+    libclang-rt-dev) test -e "$(clang --print-runtime-dir)/libclang_rt.fuzzer-$(uname -m).a" ;;
     libtool) command -v libtoolize ;;
     check) pkg-config --exists check ;;
     protobuf-c-compiler) command -v protoc-c || command -v protoc-gen-c ;;

@@ -11,6 +11,7 @@ include %D%/protocol/local.mk
 include %D%/daemon/local.mk
 include %D%/client/local.mk
 include %D%/examples/local.mk
+include %D%/fuzz/local.mk
 else
 check-local:
 	@echo "The tests need Check, and Python 3 with numpy: install them and configure again." >&2

@@ -5,6 +5,7 @@ with Daemon() as daemon:
     outputs = daemon.client.infer("m", {"x": array})
 """
 
+import hashlib
 import http.client
 import json
 import os
@@ -205,6 +206,8 @@ class Daemon:
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / ("model.tflite" if model[4:8] == b"TFL3" else "model.onnx")
         path.write_bytes(model)
+        if (kept := os.environ.get("KEEP_MODELS")) and len(model) <= 8192:  # as seeds, for scripts/fuzz
+            Path(kept, hashlib.sha1(model).hexdigest()).write_bytes(model)
         return path
 
     def load(self, name, model, version=1):

@@ -1,0 +1,24 @@
+import numpy as np
+from support.daemon import encode_request
+from support.serving import rows
+
+
+def post(path, body=b"", headers=None):
+    lines = [f"POST {path} HTTP/1.1", "Host: localhost", *(": ".join(pair) for pair in (headers or {}).items())]
+    return "\r\n".join([*lines, "Content-Length: ?", "", ""]).encode() + body
+
+
+def seeds():
+    model_routes = ["", "/ready", "/versions/1/stats", "/config"]
+    for path in ["/v2", "/v2/health/live", "/metrics", *(f"/v2/models/double{route}" for route in model_routes)]:
+        yield f"GET {path} HTTP/1.1\r\nHost: localhost:80\r\nOrigin: http://localhost\r\nAccept: */*\r\n\r\n" * 2
+    tokens = {name: np.ones((2, 3), np.int64) for name in ("input_ids", "attention_mask")}
+    for binary in (False, True):
+        yield post("/v2/models/double/infer", *encode_request(rows(1, 2), binary, id="a"))
+        yield post("/v2/models/double/infer_stream", *encode_request(rows(1, 2), binary))
+        yield post("/v2/models/found/versions/1/infer", *encode_request(rows(1), binary, outputs=[{"name": "y"}]))
+        yield post("/v2/models/tokens/infer", *encode_request(tokens, binary))
+    yield post("/v2/repository/index", b'{"ready": true}', {"Authorization": "Bearer a", "Expect": "100-continue"})
+    yield post("/v2/repository/models/a%20b/load", b'{"parameters": {}}')
+    chunks = b"2\r\n{}\r\n0\r\n\r\n"
+    yield post("/v2/repository/index", chunks).replace(b"Content-Length: ?", b"Transfer-Encoding: chunked")
