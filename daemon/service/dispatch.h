@@ -55,6 +55,7 @@ struct service {
     struct budget budget;
     struct pool *pool;
     struct task_threads *codecs;
+    struct shm_regions *shm;
     struct gpus *gpus; /* NULL if none is in use */
     char fallback_reason[REASON_BYTES];
     pthread_t watcher;

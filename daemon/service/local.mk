@@ -3,6 +3,7 @@ daemon_sources += \
 	%D%/adoption.c \
 	%D%/batch.c %D%/batch.h \
 	%D%/brevity.c %D%/brevity.h \
+	%D%/classification.c %D%/classification.h \
 	%D%/cost.c %D%/cost.h \
 	%D%/devices.c \
 	%D%/dispatch.h \
@@ -15,10 +16,12 @@ daemon_sources += \
 	%D%/photo.h \
 	%D%/rehearsal.c %D%/rehearsal.h \
 	%D%/request.c %D%/request.h \
+	%D%/request_wire.c %D%/request_wire.h \
 	%D%/runner.c \
 	%D%/scheduler.c %D%/scheduler.h \
 	%D%/service.c %D%/service.h \
 	%D%/sharing.c %D%/sharing.h \
+	%D%/shm.c %D%/shm.h \
 	%D%/staging.c %D%/staging.h \
 	%D%/stats.c %D%/stats.h \
 	%D%/version.c %D%/version.h \

@@ -43,8 +43,7 @@ static bool has_batch_of(const struct ports *ports, int64_t size)
            all_begin_with(ports->outputs, ports->n_outputs, size);
 }
 
-/* Clients take the first size for the batch if this is above 0, and need to be told it if not. */
-static int report_max_batch_size(const struct version *version)
+int model_config_max_batch_size(const struct version *version)
 {
     const struct ports *ports = &version->ports;
     if (ports->input_terms)
@@ -214,7 +213,7 @@ static void put_steps(const struct message_writer *writer, const struct model_se
 static void put_config(const struct message_writer *writer, const struct version *version)
 {
     const struct model_settings *settings = &version->settings;
-    int max_batch_size = report_max_batch_size(version);
+    int max_batch_size = model_config_max_batch_size(version);
     bool is_onnx = strcmp(version->info->format, "onnx") == 0;
     message_put_text(writer, FIELD("name", 1), version->name);
     message_put_text(writer, FIELD("platform", 2),

@@ -3,11 +3,21 @@
 
 #include "base/clock.h"
 #include "daemon/service/dispatch.h"
+#include "daemon/service/request_wire.h"
+
+static void conclude(struct task *task)
+{
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    request_conclude(request);
+    request->done(request);
+}
 
 void outcome_deliver(struct request *request)
 {
-    request_conclude(request);
-    request->done(request);
+    if (request->reply.error.code == ERROR_NONE && request_finish_is_heavy(request))
+        task_threads_post(request->service->codecs, &request->task, conclude);
+    else
+        conclude(&request->task);
 }
 
 void outcome_deliver_all(struct list *tickets)

@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "base/clock.h"
 #include "base/mem.h"
+#include "daemon/service/request_wire.h"
 
 struct request *request_new(struct version *version, struct budget *budget, struct error *err)
 {
@@ -34,6 +35,12 @@ void request_free(struct request *request)
     for (size_t i = 0; was_delivered && i < request->version->info->n_outputs; i++)
         mem_free(request->output_data[i]);
     mem_free(request->output_memory);
+    for (size_t i = 0; request->sources && i < request->version->info->n_inputs; i++) {
+        shm_span_clear(&request->sources[i].shared);
+        mem_free(request->sources[i].memory);
+    }
+    for (size_t i = 0; i < request->reply.n_outputs; i++)
+        shm_span_clear(&request->reply.outputs[i].shared);
     region_clear(&request->copies);
     budget_refund(request->budget, request->charged_bytes);
     binding_free(request->binding);
@@ -52,13 +59,23 @@ static bool refuse_name(const char *role, const char *name, const struct port *p
                      known);
 }
 
-bool request_set_input(struct request *request, const char *name, const struct tensor *tensor,
-                       struct error *err)
+const struct port *request_find_input(const struct request *request, const char *name,
+                                      struct error *err)
 {
     const struct ports *ports = &request->version->ports;
     const struct port *port = name_map_get(&request->version->inputs, name);
     if (!port)
-        return refuse_name("input", name, ports->inputs, ports->n_inputs, err);
+        refuse_name("input", name, ports->inputs, ports->n_inputs, err);
+    return port;
+}
+
+bool request_set_input(struct request *request, const char *name, const struct tensor *tensor,
+                       struct error *err)
+{
+    const struct ports *ports = &request->version->ports;
+    const struct port *port = request_find_input(request, name, err);
+    if (!port)
+        return false;
     struct tensor *input = &request->inputs[ports_input_terms(ports, port).index];
     if (input->dtype != DTYPE_NONE)
         return error_set(err, ERROR_INVALID, "input '%s' is given more than once", name);
@@ -280,6 +297,8 @@ static bool prepare_outputs(struct request *request, struct error *err)
 
 static bool complete_inputs(struct request *request, struct error *err)
 {
+    if (!request_fetch_inputs(request, err))
+        return false;
     const struct ports *ports = &request->version->ports;
     for (size_t i = 0; i < ports->n_inputs; i++) {
         const struct port *port = &ports->inputs[i];
@@ -297,7 +316,7 @@ static bool complete_inputs(struct request *request, struct error *err)
 bool request_find_binding(struct request *request)
 {
     struct error ignored; /* request_bind will meet it again */
-    if (complete_inputs(request, &ignored))
+    if (!request_fetch_is_heavy(request) && complete_inputs(request, &ignored))
         request->binding = model_find_binding(request->version->model, request->inputs);
     return request->binding != NULL;
 }
@@ -370,7 +389,8 @@ static void note_delivery(const struct request *request)
 void request_conclude(struct request *request)
 {
     struct version *version = request->version;
-    bool failed = request->reply.error.code != ERROR_NONE;
+    bool failed = request->reply.error.code != ERROR_NONE ||
+                  !request_finish_outputs(request, &request->reply.error);
     if (failed)
         error_prefix(&request->reply.error, "model '%s'", version->name);
     else

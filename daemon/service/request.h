@@ -4,8 +4,10 @@
  * hands it to service_submit. Messages lack the model's name until they are in the reply. */
 #pragma once
 #include "base/region.h"
+#include "daemon/service/shm.h"
 #include "daemon/service/version.h"
 #include "daemon/vision/findings.h"
+#include "protocol/byte_strings.h"
 
 struct reply_output {
     const char *name;
@@ -14,6 +16,21 @@ struct reply_output {
         char *data; /* NULL unless the client said where it goes */
         size_t size_bytes;
     } room;
+
+    /* See request_wire.h. */
+    uint64_t n_classes; /* how many of each row were asked for, or 0 */
+    struct wire_tensor classes;
+    struct shm_span shared;
+};
+
+/* An input that is not a tensor yet: see request_wire.h. */
+struct source {
+    const struct port *port;      /* NULL if there is no such source */
+    enum dtype dtype;             /* DTYPE_NONE for BYTES */
+    struct string_tensor strings; /* only the shape, while they are raw or if there are none */
+    struct byte_string raw;
+    struct shm_span shared;
+    void *memory; /* what was read from there */
 };
 
 struct reply {
@@ -42,8 +59,9 @@ struct request {
         held_bytes; /* for its outputs (a guess, if only the run can tell) and copies of inputs */
 
     /* Behind the door. */
-    struct tensor *inputs; /* in the model's order */
-    void **output_data;    /* likewise */
+    struct tensor *inputs;  /* in the model's order */
+    void **output_data;     /* likewise */
+    struct source *sources; /* one for each of the version's input ports, or NULL */
     struct binding *binding;
     void *output_memory;
     struct region copies; /* stand-ins for memory that the client can write */
@@ -58,6 +76,7 @@ struct request {
     uint64_t work; /* its brevity_key */
     struct task task;
     atomic_bool cancelled, stop; /* the latter ends a run that it has to itself */
+    bool has_fetched_inputs;     /* from their sources */
     bool has_complete_inputs;    /* all are there, and copied if they must be */
     bool must_displace;          /* it was admitted to memory that another request has to give up */
     atomic_bool is_abandoned;    /* answered while a stuck thread holds it, so never freed */
@@ -82,6 +101,9 @@ void request_refuse(struct request *request, const struct error *err);
 
 /* The rest is for the service. */
 
+/* The port of that name or alias. */
+const struct port *request_find_input(const struct request *request, const char *name,
+                                      struct error *err);
 /* Whether the engine has a binding for these inputs at hand, so that request_bind will be quick. */
 bool request_find_binding(struct request *request);
 /* Checks the inputs against the model, and makes room for the outputs. */

@@ -107,6 +107,11 @@ struct task_threads *service_codecs(struct service *service)
     return service->codecs;
 }
 
+struct shm_regions *service_shm(struct service *service)
+{
+    return service->shm;
+}
+
 static bool start_threads(struct service *service, struct error *err)
 {
     /* At least two, so that one huge body does not hold up all the others. */
@@ -132,7 +137,8 @@ struct service *service_new(const struct settings *settings, struct error *err)
     pthread_cond_init(&service->alarm_moved, NULL);
     scheduler_init(&service->scheduler, (size_t)settings->threads, likeness_can_merge);
     service_apply_limits(service, settings);
-    if (devices_open(service, err) && start_threads(service, err))
+    service->shm = shm_regions_new(settings->allows_client_shm, err);
+    if (service->shm && devices_open(service, err) && start_threads(service, err))
         return service;
     service_free(service);
     return NULL;
@@ -153,6 +159,7 @@ void service_free(struct service *service)
     task_threads_free(service->codecs);
     runners_end(service);
     gpus_free(service->gpus);
+    shm_regions_free(service->shm);
     assert(atomic_load(&service->budget.used_bytes) == 0);
     pthread_cond_destroy(&service->alarm_moved);
     pthread_mutex_destroy(&service->lock);

@@ -16,6 +16,7 @@ const struct settings *service_settings(const struct service *service);
 struct budget *service_budget(struct service *service);
 /* Threads for work that is too long for an event loop, and that must not wait behind a model. */
 struct task_threads *service_codecs(struct service *service);
+struct shm_regions *service_shm(struct service *service);
 
 /* Takes over --max-execution-time and --max-request-memory, for the runs and requests that are yet
  * to begin. Keeps no pointer. The limits of a queue are among its version's settings. */

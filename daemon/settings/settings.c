@@ -225,6 +225,8 @@ static const struct setting table[] = {
      .help = "its PEM private key"},
     {"allow-host", "NAME", parse_item, FIELD(allowed_hosts),
      .help = "a name that a proxy or browser uses; repeatable"},
+    {"allow-client-shm", NULL, parse_bool, FIELD(allows_client_shm), .initial = "false",
+     .help = "let clients register system shared memory"},
     {"socket-mode", "MODE", parse_mode, FIELD(socket_mode),
      .help = "of the Unix socket [660 with a group, else by umask]"},
     {"socket-group", "GROUP", parse_text, FIELD(socket_group),

@@ -35,6 +35,7 @@ struct settings {
 
     const char *api_keys_file, *tls_cert_file, *tls_key_file; /* NULL unless given */
     struct text_list allowed_hosts;
+    bool allows_client_shm;
     int socket_mode;          /* 0 unless given */
     const char *socket_group; /* likewise */
     enum log_format log_format;

@@ -1,0 +1,236 @@
+#include "daemon/util/compression.h"
+
+#include <limits.h>
+#include <stdint.h>
+#include <string.h>
+#include <strings.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "base/mem.h"
+
+enum { GZIP_WINDOW_BITS = MAX_WBITS + 16, MEMORY_LEVEL = 8 };
+enum { FIRST_CAPACITY = 4096, GZIP_TRAILER_BYTES = 8, BEST_RATIO = 1032, USUAL_RATIO = 4 };
+enum { FULL_WEIGHT = 1000, NO_WEIGHT = -1 };
+
+static const char *const names[] = {
+    [CODING_IDENTITY] = "identity", [CODING_GZIP] = "gzip", [CODING_DEFLATE] = "deflate"};
+
+const char *coding_name(enum coding coding)
+{
+    return names[coding];
+}
+
+static bool is_word(const char *text, size_t length, const char *word)
+{
+    return length == strlen(word) && strncasecmp(text, word, length) == 0;
+}
+
+static bool find_coding(const char *text, size_t length, enum coding *coding)
+{
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (is_word(text, length, names[i]) ||
+            (i == CODING_GZIP && is_word(text, length, "x-gzip"))) {
+            *coding = (enum coding)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool coding_parse(const char *name, enum coding *coding)
+{
+    *coding = CODING_IDENTITY;
+    size_t length = name ? strlen(name) : 0;
+    while (length && (name[length - 1] == ' ' || name[length - 1] == '\t'))
+        length--;
+    return length == 0 || find_coding(name, length, coding);
+}
+
+/* Reads what follows a coding's name, like " ;q=0.5", in thousandths. Nonsense counts as 0. */
+static int read_weight(const char *at)
+{
+    at += strspn(at, " \t;");
+    if (*at == ',' || *at == '\0')
+        return FULL_WEIGHT;
+    if (strncasecmp(at, "q=", 2) != 0)
+        return 0;
+    at += 2;
+    if (*at == '1')
+        return FULL_WEIGHT;
+    at += *at == '0';
+    int weight = 0;
+    if (*at == '.')
+        for (int unit = FULL_WEIGHT / 10; unit && *++at >= '0' && *at <= '9'; unit /= 10)
+            weight += unit * (*at - '0');
+    return weight;
+}
+
+enum coding coding_choose(const char *accepted)
+{
+    int weights[] = {NO_WEIGHT, NO_WEIGHT, NO_WEIGHT}, of_others = NO_WEIGHT;
+    for (const char *at = accepted; at && *at; at += strcspn(at, ",")) {
+        at += strspn(at, ", \t");
+        size_t length = strcspn(at, ",; \t");
+        enum coding coding;
+        if (find_coding(at, length, &coding))
+            weights[coding] = read_weight(at + length);
+        else if (is_word(at, length, "*"))
+            of_others = read_weight(at + length);
+    }
+    for (size_t i = 0; i < COUNT_OF(weights); i++)
+        if (weights[i] == NO_WEIGHT)
+            weights[i] = of_others;
+    enum coding best =
+        weights[CODING_DEFLATE] > weights[CODING_GZIP] ? CODING_DEFLATE : CODING_GZIP;
+    return weights[best] > 0 && weights[best] >= weights[CODING_IDENTITY] ? best : CODING_IDENTITY;
+}
+
+void coded_clear(struct coded *coded)
+{
+    mem_free(coded->memory);
+    budget_refund(coded->budget, coded->capacity);
+    *coded = (struct coded){.budget = coded->budget};
+}
+
+/* Copies, as resizing in place would lose the alignment. */
+static bool grow(struct coded *coded, size_t capacity, struct error *err)
+{
+    if (!budget_charge(coded->budget, capacity - coded->capacity, err))
+        return false;
+    char *memory = mem_aligned(coded->padding + capacity);
+    if (!memory) {
+        budget_refund(coded->budget, capacity - coded->capacity);
+        return error_no_memory(err);
+    }
+    if (coded->size)
+        memcpy(memory + coded->padding, coded->data, coded->size);
+    mem_free(coded->memory);
+    coded->memory = memory;
+    coded->data = memory + coded->padding;
+    coded->capacity = capacity;
+    return true;
+}
+
+static void *allocate(void *context UNUSED, unsigned count, unsigned size)
+{
+    return mem_resize(NULL, count, size);
+}
+
+static void release(void *context UNUSED, void *memory)
+{
+    mem_free(memory);
+}
+
+/* One call of zlib, which counts in 32 bits. */
+static int step(z_stream *z, int (*function)(z_stream *, int), int flush, const uint8_t *end,
+                struct coded *out)
+{
+    z->avail_in = (unsigned)MIN((size_t)(end - z->next_in), UINT_MAX);
+    z->next_out = (uint8_t *)out->data + out->size;
+    z->avail_out = (unsigned)MIN(out->capacity - out->size, UINT_MAX);
+    int status = function(z, flush);
+    out->size = (size_t)((char *)z->next_out - out->data);
+    return status;
+}
+
+/* Some clients send `deflate` without the wrapper of RFC 1950. */
+static int window_bits_of(enum coding coding, const uint8_t *data, size_t size_bytes)
+{
+    if (coding == CODING_GZIP)
+        return GZIP_WINDOW_BITS;
+    bool is_wrapped =
+        size_bytes < 2 || ((data[0] & 0x8f) == Z_DEFLATED && (data[0] << 8 | data[1]) % 31 == 0);
+    return is_wrapped ? MAX_WBITS : -MAX_WBITS;
+}
+
+/* gzip ends with the size, which saves growing. It is only a claim, and may be anything if the data
+ * was cut short. */
+static size_t guess_size(enum coding coding, const uint8_t *data, size_t size_bytes)
+{
+    size_t usual = size_bytes * USUAL_RATIO;
+    if (coding != CODING_GZIP || size_bytes < GZIP_TRAILER_BYTES)
+        return usual;
+    const uint8_t *last = data + size_bytes - sizeof(uint32_t);
+    size_t claim = last[0] | last[1] << 8 | last[2] << 16 | (size_t)last[3] << 24;
+    return claim / BEST_RATIO <= size_bytes ? claim + 1 : usual;
+}
+
+static bool inflate_all(z_stream *z, struct coded *out, enum coding coding, const uint8_t *end,
+                        size_t limit_bytes, const char *limit_name, struct error *err)
+{
+    if (out->budget && out->budget->limit_bytes < limit_bytes) {
+        limit_bytes = out->budget->limit_bytes;
+        limit_name = out->budget->setting;
+    }
+    size_t guess = MAX(guess_size(coding, z->next_in, (size_t)(end - z->next_in)), FIRST_CAPACITY);
+    for (;;) {
+        size_t ample = MIN(MAX(guess, 2 * out->capacity), limit_bytes);
+        if (out->size == out->capacity && (ample > out->capacity || !out->memory) &&
+            !grow(out, ample, err))
+            return false;
+        int status = step(z, inflate, Z_NO_FLUSH, end, out);
+        if (status == Z_STREAM_END && z->next_in == end)
+            return true;
+        if (status == Z_STREAM_END && coding == CODING_GZIP && *z->next_in == 0x1f)
+            status = inflateReset(z); /* another member */
+        if (status == Z_STREAM_END)
+            return error_set(err, ERROR_INVALID, "%td bytes follow the end of the %s data",
+                             end - z->next_in, names[coding]);
+        if (status == Z_MEM_ERROR)
+            return error_no_memory(err);
+        if (status == Z_BUF_ERROR && out->size == limit_bytes && z->next_in != end)
+            return error_set(err, ERROR_TOO_LARGE,
+                             "it inflates to more than %zu bytes, which is %s", limit_bytes,
+                             limit_name);
+        if (status == Z_BUF_ERROR)
+            return error_set(err, ERROR_INVALID, "the %s data is cut short", names[coding]);
+        if (status != Z_OK)
+            return error_set(err, ERROR_INVALID, "it is not valid %s data: %s", names[coding],
+                             z->msg ? z->msg : "it needs a dictionary");
+    }
+}
+
+bool coded_inflate(struct coded *out, enum coding coding, const void *data, size_t size_bytes,
+                   size_t limit_bytes, const char *limit_name, struct error *err)
+{
+    z_stream z = {.next_in = size_bytes ? data : "", .zalloc = allocate, .zfree = release};
+    if (inflateInit2(&z, window_bits_of(coding, data, size_bytes)) != Z_OK)
+        return error_no_memory(err);
+    bool ok = inflate_all(&z, out, coding, z.next_in + size_bytes, limit_bytes, limit_name, err);
+    inflateEnd(&z);
+    return ok;
+}
+
+static bool deflate_all(z_stream *z, struct coded *out, const struct iovec *pieces, size_t count,
+                        struct error *err)
+{
+    size_t size_bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        size_bytes += pieces[i].iov_len;
+    if (!grow(out, deflateBound(z, size_bytes), err))
+        return false;
+    int status = Z_OK;
+    for (size_t i = 0; i < count; i++) {
+        z->next_in = pieces[i].iov_len ? pieces[i].iov_base : "";
+        const uint8_t *end = z->next_in + pieces[i].iov_len;
+        while (status == Z_OK && z->next_in != end)
+            status = step(z, deflate, Z_NO_FLUSH, end, out);
+    }
+    while (status == Z_OK)
+        status = step(z, deflate, Z_FINISH, z->next_in, out);
+    return status == Z_STREAM_END || error_set(err, ERROR_INTERNAL, "zlib failed with %d", status);
+}
+
+bool coded_deflate(struct coded *out, enum coding coding, const struct iovec *pieces, size_t count,
+                   struct error *err)
+{
+    z_stream z = {.zalloc = allocate, .zfree = release};
+    if (deflateInit2(&z, Z_BEST_SPEED, Z_DEFLATED,
+                     coding == CODING_GZIP ? GZIP_WINDOW_BITS : MAX_WBITS, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        return error_no_memory(err);
+    bool ok = deflate_all(&z, out, pieces, count, err);
+    deflateEnd(&z);
+    return ok;
+}
