@@ -16,7 +16,11 @@ static bool run(const struct settings *settings, struct error *err)
         return inspect_model(settings, err);
     if (settings->profile_file)
         return profile_model(settings, err);
-    return log_start(settings->log_format, settings->log_level, err) && serve(settings, err);
+    if ((settings->log_file && !log_redirect(settings->log_file, err)) ||
+        !log_start(settings->log_format, settings->log_level, err))
+        return false;
+    settings_log_notes(settings);
+    return serve(settings, err);
 }
 
 int main(int argc, char **argv)

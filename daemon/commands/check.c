@@ -55,6 +55,7 @@ bool check_all(const struct settings *settings, struct error *err)
 {
     SCOPED(region) memory = {0};
     struct text_list first = {0}, names = {0};
+    settings_log_notes(settings);
     size_t faults = catalog_list_first(settings, &memory, &first, err) ? 0 : report(err);
     if (!catalog_list(settings, &memory, &names, NULL, err) && !faults)
         faults += report(err);

@@ -30,7 +30,7 @@ struct exchange {
     const char *model, *version; /* from the path, or NULL */
     const char *peer_name;
     char request_id[REQUEST_ID_BYTES];
-    bool has_clients_id;
+    bool has_clients_id, is_on_metrics_port;
     bool is_probe; /* its failure is an answer, and no refusal */
 
     /* The route's. */

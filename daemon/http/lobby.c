@@ -28,6 +28,7 @@ struct connection {
     uint64_t client;
     struct peer_name name;
     enum welcome welcome;
+    bool is_on_metrics_port;
     struct MHD_Connection *mhd;
     struct tls tls;
     bool has_hung_up, must_linger, is_dismissed, is_parked;
@@ -66,7 +67,7 @@ static void send_directly(const struct connection *connection, const char *reply
 {
     if (connection->tls.is_established)
         gnutls_record_send(connection->tls.session, reply, size);
-    else if (!access_has_tls(connection->lobby->venue.door->access))
+    else if (!access_has_https(connection->lobby->venue.door->access))
         send(connection->fd, reply, size, MSG_NOSIGNAL);
 }
 
@@ -125,6 +126,7 @@ static enum MHD_Result on_headers(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
     exchange->client = connection->client;
+    exchange->is_on_metrics_port = connection->is_on_metrics_port;
     exchange->peer_name = connection->name.text;
     atomic_fetch_add(&connection->lobby->counts->exchanges, 1);
     connection->since_ns = clock_now_ns();
@@ -349,7 +351,7 @@ static void on_started(struct connection *connection)
         MHD_set_connection_option(connection->mhd, MHD_CONNECTION_OPTION_TIMEOUT, SURPLUS_S);
     }
     struct access *access = lobby->venue.door->access;
-    if (!access_has_tls(access))
+    if (!access_has_https(access))
         return;
     list_append(&lobby->shaking_hands, &connection->handshake_link);
     if (!tls_begin(&connection->tls, connection->mhd, access_certificate(access)))
@@ -476,15 +478,18 @@ static void on_arrival(struct task *task)
         connection_free(MOVE(lobby->arriving));
 }
 
-void lobby_add(struct lobby *lobby, int fd, uint64_t client, enum welcome welcome)
+void lobby_add(struct lobby *lobby, struct arrival arrival)
 {
     struct connection *connection = mem_new(1, sizeof *connection);
     if (!connection) {
-        close(fd);
+        close(arrival.fd);
         return;
     }
-    *connection =
-        (struct connection){.lobby = lobby, .fd = fd, .client = client, .welcome = welcome};
+    *connection = (struct connection){.lobby = lobby,
+                                      .fd = arrival.fd,
+                                      .client = arrival.client,
+                                      .welcome = arrival.welcome,
+                                      .is_on_metrics_port = arrival.is_on_metrics_port};
     list_init(&connection->surplus_link);
     list_init(&connection->handshake_link);
     atomic_fetch_add(count_of(connection), 1);

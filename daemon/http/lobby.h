@@ -16,6 +16,14 @@ enum welcome {
     WELCOME_NOT,
 };
 
+/* A connection that has been accepted. */
+struct arrival {
+    int fd;
+    uint64_t client;
+    enum welcome welcome;
+    bool is_on_metrics_port;
+};
+
 /* Its site sets it up. */
 struct lobby {
     struct venue venue;
@@ -32,7 +40,7 @@ struct lobby {
 };
 
 /* Takes a connected socket, and counts it at once. Any thread may call. */
-void lobby_add(struct lobby *lobby, int fd, uint64_t client, enum welcome welcome);
+void lobby_add(struct lobby *lobby, struct arrival arrival);
 /* When `watch_fd` is readable. */
 void lobby_attend_watch(struct lobby *lobby);
 /* Call it after each run of libmicrohttpd, which would spin on a TLS handshake that waits for its

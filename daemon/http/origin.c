@@ -53,13 +53,15 @@ static bool is_private(const char *name, const char *host)
     return !strchr(host, '.') || (gethostname(own, sizeof own) == 0 && strcasecmp(name, own) == 0);
 }
 
-static bool check_host(const struct venue *venue, const char *host, bool has_origin,
+static bool check_host(const struct exchange *exchange, const char *host, bool has_origin,
                        struct error *err)
 {
+    const struct venue *venue = exchange->venue;
+    bool is_exposed = exchange->is_on_metrics_port ? venue->door->is_metrics_port_exposed
+                                                   : venue->door->is_http_exposed;
     /* A page has no key. And a network knows us by names that we cannot guess, so there we look
      * only at what says that it comes from a page, as all of a page's POSTs do. */
-    if (!host || access_has_keys(venue->door->access) ||
-        (!has_origin && atomic_load(&venue->door->is_http_exposed)))
+    if (!host || access_has_keys(venue->door->access) || (!has_origin && is_exposed))
         return true;
     const struct settings *settings = venue->settings;
     char room[NAME_BYTES];
@@ -102,7 +104,7 @@ bool origin_check(const struct exchange *exchange, const char *method, struct er
 {
     const char *host = exchange_header(exchange, MHD_HTTP_HEADER_HOST);
     const char *origin = exchange_header(exchange, MHD_HTTP_HEADER_ORIGIN);
-    return check_host(exchange->venue, host, origin, err) &&
+    return check_host(exchange, host, origin, err) &&
            (origin ? check_origin(exchange->venue->settings, origin, host, err)
                    : check_site(exchange, method, err));
 }

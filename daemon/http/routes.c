@@ -83,6 +83,13 @@ static bool match(const char *const *pattern, const char *const *segment, struct
     return !*pattern && !*segment;
 }
 
+static bool is_served(const struct route *route, const struct exchange *exchange)
+{
+    if (route->handle == status_metrics)
+        return exchange->venue->settings->allows_metrics != CHOICE_NO;
+    return !exchange->is_on_metrics_port;
+}
+
 static const struct route *find_route(struct exchange *exchange, struct error *err)
 {
     char path[256]; /* as it came, for the message */
@@ -90,9 +97,13 @@ static const struct route *find_route(struct exchange *exchange, struct error *e
     const char *segments[MAX_SEGMENTS];
     if (split_path(exchange->path, segments))
         for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)
-            if (match(route->pattern, segments, exchange))
+            if (match(route->pattern, segments, exchange) && is_served(route, exchange))
                 return route;
     exchange->model = exchange->version = NULL;
+    if (exchange->is_on_metrics_port) {
+        error_record(err, ERROR_NOT_FOUND, "this port serves /metrics alone, not %s", path);
+        return NULL;
+    }
     error_record(err, ERROR_NOT_FOUND,
                  "no route has the path %s; GET /v2/models lists the models, and POST "
                  "/v2/models/{name}/infer runs one",

@@ -10,32 +10,63 @@
 enum { HEALTH_CONNECTIONS = 16 };
 
 struct http_server {
-    struct listener *listener;
+    struct listener *listener, *metrics_listener;
     struct task_threads *reporter;
     struct site_counts counts;
     size_t n_sites, next_site;
     struct site *sites[];
 };
 
-static void on_accepted(void *context, int fd, uint64_t client)
+static void deal(struct http_server *server, struct arrival arrival)
 {
-    struct http_server *server = context;
-    enum welcome welcome = WELCOME_NOT;
+    arrival.welcome = WELCOME_NOT;
     if (door_has_room(server->counts.door))
-        welcome = WELCOME_FULLY;
+        arrival.welcome = WELCOME_FULLY;
     else if (atomic_load(&server->counts.surplus_connections) < HEALTH_CONNECTIONS)
-        welcome = WELCOME_HEALTH_ONLY;
-    site_add(server->sites[server->next_site++ % server->n_sites], fd, client, welcome);
+        arrival.welcome = WELCOME_HEALTH_ONLY;
+    site_add(server->sites[server->next_site++ % server->n_sites], arrival);
+}
+
+static void on_accepted(void *server, int fd, uint64_t client)
+{
+    deal(server, (struct arrival){.fd = fd, .client = client});
+}
+
+static void on_scraper_accepted(void *server, int fd, uint64_t client)
+{
+    deal(server, (struct arrival){.fd = fd, .client = client, .is_on_metrics_port = true});
+}
+
+static const char *scheme_of(const struct door *door)
+{
+    return access_has_https(door->access) ? "https://" : "http://";
+}
+
+static bool open_metrics_port(struct http_server *server, struct door *door, struct error *err)
+{
+    const struct settings *settings = door->settings;
+    server->metrics_listener = listener_new(settings->metrics_address, settings->metrics_port,
+                                            door->loops[0], on_scraper_accepted, server, err);
+    if (!server->metrics_listener)
+        return false;
+    door->is_metrics_port_exposed = listener_is_exposed(server->metrics_listener);
+    log_line("serving metrics on %s%s/metrics", scheme_of(door),
+             listener_name(server->metrics_listener));
+    return true;
 }
 
 static bool open_listener(struct http_server *server, struct door *door, struct error *err)
 {
     const struct settings *settings = door->settings;
-    const char *scheme = access_has_tls(door->access) ? "https://" : "http://";
+    const char *scheme = scheme_of(door);
     if (activation_claim(door->activation, ROLE_HTTP, scheme, on_accepted, server)) {
         door->is_http_exposed = activation_is_exposed(door->activation, ROLE_HTTP);
-        return true;
+        return settings->allows_http ||
+               error_set(err, ERROR_INVALID,
+                         "--allow-http is false, but the service manager passes an HTTP socket");
     }
+    if (!settings->allows_http)
+        return true;
     server->listener = listener_new(settings->http_address, settings->http_port, door->loops[0],
                                     on_accepted, server, err);
     if (!server->listener)
@@ -68,7 +99,7 @@ static bool start(struct http_server *server, struct door *door, struct error *e
         return false;
     if (door->is_http_exposed)
         access_note_exposure(door->access, "the HTTP port");
-    return true;
+    return door->settings->metrics_port < 0 || open_metrics_port(server, door, err);
 }
 
 struct http_server *http_server_new(struct door *door, struct error *err)
@@ -92,6 +123,7 @@ void http_server_free(struct http_server *server)
     if (!server)
         return;
     listener_free(server->listener);
+    listener_free(server->metrics_listener);
     for (size_t i = 0; i < server->n_sites; i++)
         site_free(server->sites[i]);
     task_threads_free(server->reporter);

@@ -114,7 +114,7 @@ static size_t keep_escapes(void *context UNUSED, struct MHD_Connection *mhd UNUS
 static struct MHD_Daemon *start_mhd(struct lobby *lobby)
 {
     const struct settings *settings = lobby->venue.settings;
-    bool has_tls = access_has_tls(lobby->venue.door->access);
+    bool has_tls = access_has_https(lobby->venue.door->access);
     size_t memory_bytes = MAX(LEAST_CONNECTION_MEMORY_BYTES, 2 * settings->max_header_bytes);
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_NO_LISTEN_SOCKET |
                      (has_tls ? MHD_USE_TLS : 0);
@@ -197,7 +197,7 @@ void site_free(struct site *site)
     mem_free(site);
 }
 
-void site_add(struct site *site, int fd, uint64_t client, enum welcome welcome)
+void site_add(struct site *site, struct arrival arrival)
 {
-    lobby_add(&site->lobby, fd, client, welcome);
+    lobby_add(&site->lobby, arrival);
 }

@@ -10,4 +10,4 @@ struct site *site_new(const struct venue *venue, struct site_counts *counts, str
 void site_free(struct site *site);
 
 /* Takes a connected socket, and counts it at once. Any thread may call. */
-void site_add(struct site *site, int fd, uint64_t client, enum welcome welcome);
+void site_add(struct site *site, struct arrival arrival);

@@ -32,9 +32,9 @@ void status_ready(struct exchange *exchange)
 
 void status_server(struct exchange *exchange)
 {
-    buffer_puts(&exchange->text,
-                "{\"name\":\"" PACKAGE_NAME "\",\"version\":\"" PACKAGE_VERSION "\",\"extensions\":"
-                "[\"binary_tensor_data\",\"model_repository\",\"statistics\"]}");
+    json_begin_named(&exchange->text, exchange->venue->settings->server_name);
+    buffer_puts(&exchange->text, ",\"version\":\"" PACKAGE_VERSION "\",\"extensions\":"
+                                 "[\"binary_tensor_data\",\"model_repository\",\"statistics\"]}");
     exchange_answer(exchange);
 }
 
@@ -141,9 +141,10 @@ static void answer_metrics(struct exchange *exchange)
 {
     const char *wish =
         MHD_lookup_connection_value(exchange->mhd, MHD_GET_ARGUMENT_KIND, "triton_durations");
+    bool has_triton_durations = wish ? strcmp(wish, "true") == 0 : exchange->is_on_metrics_port;
     struct buffer *text = &exchange->text;
     struct error err;
-    if (metrics_print(text, exchange->venue->door, wish && strcmp(wish, "true") == 0, &err))
+    if (metrics_print(text, exchange->venue->door, has_triton_durations, &err))
         exchange_answer_pieces(exchange, &(struct MHD_IoVec){text->data, text->size}, 1,
                                "text/plain; version=0.0.4; charset=utf-8");
     else

@@ -14,13 +14,14 @@
 struct secrets {
     struct api_keys *keys;           /* or NULL */
     struct certificate *certificate; /* or NULL */
+    bool is_for_grpc_alone;          /* the certificate */
 };
 
 struct access {
     pthread_mutex_t lock;
     struct secrets current;
     atomic_uint generation; /* 0 while there are no keys */
-    bool has_tls;
+    bool has_tls, has_https;
 
     struct reload_party party;
     struct secrets next;
@@ -46,6 +47,21 @@ static const char *find_file(const char *named, const char *credential, char pat
                                                                                         : NULL;
 }
 
+static bool choose_for_grpc(struct secrets *secrets, const struct settings *settings,
+                            const char **chain, const char **key, struct error *err)
+{
+    if (*chain)
+        return !settings->grpc_cert_file || strcmp(settings->grpc_cert_file, *chain) == 0 ||
+               error_set(err, ERROR_INVALID,
+                         "--tls-cert holds for gRPC too, so drop it or --grpc-server-cert");
+    *chain = settings->grpc_cert_file;
+    *key = settings->grpc_key_file;
+    secrets->is_for_grpc_alone = true;
+    return (*chain && *key) ||
+           error_set(err, ERROR_INVALID,
+                     "--grpc-use-ssl needs --grpc-server-cert and --grpc-server-key");
+}
+
 static bool secrets_read(struct secrets *secrets, const struct settings *settings,
                          struct error *err)
 {
@@ -56,6 +72,8 @@ static bool secrets_read(struct secrets *secrets, const struct settings *setting
     if (!chain != !key)
         return error_set(err, ERROR_INVALID,
                          "TLS needs both --tls-cert and --tls-key, or their credentials");
+    if (settings->grpc_needs_tls && !choose_for_grpc(secrets, settings, &chain, &key, err))
+        return false;
     if (keys && !(secrets->keys = api_keys_read(keys, err))) {
         error_prefix(err, "API keys");
         return false;
@@ -75,9 +93,11 @@ static bool prepare(struct reload_party *party, const struct settings *next, str
         return false;
     if (access->current.keys && !read.keys)
         return error_set(err, ERROR_INVALID, "turning API keys off needs a restart");
-    if (access->has_tls != (read.certificate != NULL))
+    if (access->has_tls != (read.certificate != NULL) ||
+        access->current.is_for_grpc_alone != read.is_for_grpc_alone)
         return error_set(err, ERROR_INVALID, "turning TLS on or off needs a restart");
-    access->next = (struct secrets){MOVE(read.keys), MOVE(read.certificate)};
+    access->next =
+        (struct secrets){MOVE(read.keys), MOVE(read.certificate), read.is_for_grpc_alone};
     access->next_settings = next;
     return true;
 }
@@ -110,6 +130,7 @@ struct access *access_new(const struct settings *settings, struct error *err)
         return NULL;
     access->generation = access->current.keys != NULL;
     access->has_tls = access->current.certificate;
+    access->has_https = access->has_tls && !access->current.is_for_grpc_alone;
     return MOVE(access);
 }
 
@@ -182,6 +203,11 @@ bool access_check(struct access *access, struct pass *pass, enum right needed, s
 bool access_has_tls(const struct access *access)
 {
     return access->has_tls;
+}
+
+bool access_has_https(const struct access *access)
+{
+    return access->has_https;
 }
 
 struct certificate *access_certificate(struct access *access)

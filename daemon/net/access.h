@@ -31,7 +31,9 @@ bool access_has_keys(const struct access *access);
 bool access_check(struct access *access, struct pass *pass, enum right needed, struct error *err);
 
 /* This cannot change while the daemon runs. */
+/* gRPC asks the first and HTTP the second, as --grpc-use-ssl leaves HTTP plain. */
 bool access_has_tls(const struct access *access);
+bool access_has_https(const struct access *access);
 /* A reference, or NULL if there is no TLS. */
 struct certificate *access_certificate(struct access *access);
 

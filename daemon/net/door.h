@@ -15,8 +15,8 @@ struct door {
     time_t started_s;
     struct loop **loops; /* NULL ends them */
     struct activation *activation;
-    atomic_bool is_http_exposed; /* to other machines */
-    atomic_bool is_leaving;      /* it may still serve, but clients should go elsewhere */
+    atomic_bool is_http_exposed, is_metrics_port_exposed; /* to other machines */
+    atomic_bool is_leaving; /* it may still serve, but clients should go elsewhere */
     size_t max_connections;
     atomic_size_t connections; /* of all transports */
 };

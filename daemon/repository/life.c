@@ -78,17 +78,21 @@ static bool add_first_entries(struct repository *repository, struct error *err)
 static bool load_first(struct repository *repository, struct error *err)
 {
     const struct settings *settings = repository->settings;
-    bool can_serve = settings->control_mode == CONTROL_EXPLICIT ||
+    bool can_serve = settings->exits_on_error == CHOICE_NO ||
+                     settings->control_mode == CONTROL_EXPLICIT ||
                      (settings->control_mode == CONTROL_POLL && settings->repositories.count);
     for (size_t i = 0; i < repository->n_entries; i++) {
         struct entry *entry = repository->entries[i];
         if (!repository_check_open(repository, err))
             return false;
         load_entry(repository, entry, LOAD_BY_SURVEY, err);
-        if (entry->has_bad_settings)
+        if (entry->has_bad_settings && settings->exits_on_error != CHOICE_NO)
             return error_set(err, ERROR_INVALID,
                              "the settings of model '%s' are wrong; --check lists all such faults",
                              entry->name);
+        if (entry->fault && settings->exits_on_error == CHOICE_YES)
+            return error_set(err, ERROR_INVALID,
+                             "model '%s' failed to load, and --exit-on-error is set", entry->name);
         can_serve |= entry_highest(entry) || entry->is_asleep;
     }
     return can_serve || error_set(err, ERROR_INVALID, "no model could be loaded");
@@ -116,14 +120,31 @@ void repository_start(struct repository *repository, void (*started)(void *conte
     task_threads_post(repository->loader, &repository->start, run_first_loads);
 }
 
+/* A model that is loading, evicted, or unloaded on purpose is no fault. */
+static bool check_none_is_down(struct repository *repository, struct error *err)
+{
+    bool is_ready = true;
+    pthread_mutex_lock(&repository->lock);
+    for (size_t i = 0; is_ready && i < repository->n_entries; i++) {
+        const struct entry *entry = repository->entries[i];
+        if (entry->fault && !entry_highest(entry))
+            is_ready =
+                error_set(err, ERROR_UNAVAILABLE,
+                          "model '%s' is not ready, and --strict-readiness is set", entry->name);
+    }
+    pthread_mutex_unlock(&repository->lock);
+    return is_ready;
+}
+
 bool repository_check_ready(struct repository *repository, struct error *err)
 {
     if (!repository_check_open(repository, err))
         return false;
     if (atomic_load(&repository->has_failed_start))
         return error_set(err, ERROR_UNAVAILABLE, "%s", repository->start_fault.message);
-    return atomic_load(&repository->is_started) ||
-           error_set(err, ERROR_UNAVAILABLE, "the server is loading its models");
+    if (!atomic_load(&repository->is_started))
+        return error_set(err, ERROR_UNAVAILABLE, "the server is loading its models");
+    return !repository->first_settings->has_strict_readiness || check_none_is_down(repository, err);
 }
 
 struct repository *repository_new(const struct settings *settings, struct service *service,

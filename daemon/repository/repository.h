@@ -21,7 +21,8 @@ void repository_start(struct repository *repository, void (*started)(void *conte
 void repository_close(struct repository *repository);
 /* Closes it, and fails those too. */
 void repository_abort(struct repository *repository);
-/* True from the end of the first loads until it is closed. */
+/* True from the end of the first loads until it is closed; under --strict-readiness, only while no
+ * model is down for a fault. */
 bool repository_check_ready(struct repository *repository, struct error *err);
 
 /* A reference to a version that is ready. `number` is its text, or NULL for the highest. */

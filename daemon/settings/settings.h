@@ -1,5 +1,5 @@
-/* daemon/settings/settings.h: all that the operator can set. One table names, parses and describes
- * it. */
+/* daemon/settings/settings.h: all that the operator can set. The table in flags.c names, parses
+ * and describes it. */
 #pragma once
 #include <stdint.h>
 #include <stdio.h>
@@ -12,6 +12,9 @@ enum control_mode { CONTROL_NONE, CONTROL_POLL, CONTROL_EXPLICIT };
 
 enum device_choice { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
 
+/* For a boolean flag whose default is a third case. */
+enum choice { CHOICE_AUTO, CHOICE_NO, CHOICE_YES };
+
 struct settings {
     const char *config_file; /* or NULL */
     struct text_list model_files, repositories, models_to_load;
@@ -19,11 +22,19 @@ struct settings {
     bool loads_on_demand;
     uint64_t poll_interval_ns, idle_lifetime_ns; /* the lifetime is 0 unless given */
     size_t max_model_bytes;
+    const char *model_config_name; /* NULL unless given */
+    enum choice exits_on_error;
+    bool has_strict_readiness;
+    const char *server_name;
+    bool allows_http;
     const char *http_address;
     int http_port;
     const char *socket_path; /* NULL for the default, or "none" */
     const char *socket_address;
-    int socket_port; /* -1 for none */
+    int socket_port;                         /* -1 for none */
+    enum choice allows_grpc, allows_metrics; /* the two ports below have these worked in */
+    int grpc_port, metrics_port;             /* -1 for none */
+    const char *metrics_address;
     int threads, event_loops;
     enum kernel_family kernels;
     struct device_setting {
@@ -34,12 +45,15 @@ struct settings {
     size_t max_gpu_memory_bytes; /* 0 unless given */
 
     const char *api_keys_file, *tls_cert_file, *tls_key_file; /* NULL unless given */
+    const char *grpc_cert_file, *grpc_key_file;               /* likewise */
+    bool grpc_needs_tls;
     struct text_list allowed_hosts;
     bool allows_client_shm;
     int socket_mode;          /* 0 unless given */
     const char *socket_group; /* likewise */
     enum log_format log_format;
     enum log_level log_level;
+    const char *log_file; /* NULL unless given */
 
     uint64_t stop_delay_ns, max_stop_ns;
 
@@ -54,6 +68,7 @@ struct settings {
     struct text_list shapes;
     bool check, help, version;
 
+    struct text_list notes; /* on flags that have no effect */
     int argc;
     char *const *argv; /* a reload reads it again */
     struct setting_origin *origins;
@@ -73,6 +88,7 @@ void settings_free(struct settings *settings);
 DEFINE_OWNED(settings);
 bool settings_check_models_given(const struct settings *settings, struct error *err);
 void settings_print_help(FILE *out);
+void settings_log_notes(const struct settings *settings);
 
 /* Puts "file:line: " before the message if the config file gave that setting, or that item of a
  * list. Yields false. */

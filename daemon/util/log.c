@@ -1,5 +1,7 @@
 #include "daemon/util/log.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -222,6 +224,17 @@ static bool is_journal_stream(const struct stat *output)
              (uintmax_t)output->st_ino);
     const char *named = getenv("JOURNAL_STREAM");
     return named && strcmp(named, identity) == 0;
+}
+
+bool log_redirect(const char *path, struct error *err)
+{
+    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY, 0640);
+    bool is_done = fd >= 0 && dup2(fd, STDERR_FILENO) >= 0;
+    if (!is_done)
+        error_record(err, ERROR_IO, "cannot log to %s: %s", path, strerror(errno));
+    if (fd >= 0 && fd != STDERR_FILENO)
+        close(fd);
+    return is_done;
 }
 
 void log_configure(enum log_format format, enum log_level level)

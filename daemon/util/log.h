@@ -23,6 +23,8 @@ struct log_fields {
  * priority for the journal, and a reader that stalls holds up no caller: lines wait in a bounded
  * queue, which is flushed at exit. */
 bool log_start(enum log_format format, enum log_level level, struct error *err);
+/* Makes standard error append to a file. Call it before log_start. */
+bool log_redirect(const char *path, struct error *err);
 void log_configure(enum log_format format, enum log_level level);
 /* Waits a second at most for the queue to empty. For a way out that skips the exit handlers. */
 void log_flush(void);

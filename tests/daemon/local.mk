@@ -34,9 +34,10 @@ daemon_tests = \
 	%D%/test_socket.py \
 	%D%/test_starvation.py \
 	%D%/test_streams.py \
-	%D%/test_tls.py
+	%D%/test_tls.py \
+	%D%/test_triton_flags.py
 
 TESTS += %D%/check_daemon $(daemon_tests)
 EXTRA_DIST += $(daemon_tests) tests/support/frames.py tests/support/observing.py \
 	tests/support/serving.py tests/support/socket_serving.py tests/support/workloads.py tests/support/gpu_serving.py
-EXTRA_DIST += tests/support/repository.py
+EXTRA_DIST += tests/support/certificates.py tests/support/repository.py

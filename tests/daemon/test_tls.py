@@ -6,30 +6,17 @@ import os
 import shutil
 import socket
 import ssl
-import subprocess
 import tempfile
 import time
 import unittest
 from pathlib import Path
 
 import numpy as np
+from support.certificates import make_pair, openssl
 from support.daemon import PATIENCE_S, Client, Daemon, encode_request, wait_until
 from support.machine import cpu_seconds
 from support.observing import read_metrics, reload_daemon
 from support.serving import ServingTest, count_descriptors
-
-
-def openssl(*arguments):
-    subprocess.run(["openssl", *map(str, arguments)], check=True, capture_output=True)
-
-
-def make_pair(folder, name, days):
-    chain, key = folder / f"{name}.crt", folder / f"{name}.key"
-    openssl(
-        *("req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", days),
-        *("-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1", "-out", chain, "-keyout", key),
-    )
-    return chain, key
 
 
 def client_hello(context):
