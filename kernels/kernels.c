@@ -7,6 +7,7 @@
 #include "base/macros.h"
 #include "config.h"
 #include "kernels/fill.h"
+#include "kernels/pixels.h"
 
 static const char *const family_names[KERNEL_FAMILY_COUNT] = {
     [KERNELS_AUTO] = "auto",         [KERNELS_REFERENCE] = "reference", [KERNELS_BLAS] = "blas",
@@ -97,4 +98,26 @@ const struct kernels *kernels_get(enum kernel_family cap)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, fill_tables);
     return &tables[kernel_family_resolve(cap)];
+}
+
+struct pixel_kernels pixel_kernels_get(enum kernel_family cap)
+{
+    const struct kernels *all = kernels_get(cap);
+    struct pixel_kernels chosen = {pixel_blend_portable, pixel_scale_portable,
+                                   all->transpose.of_8_bits, all->elementwise.from_f32};
+#ifdef HAVE_X86_KERNELS
+    if (all->family == KERNELS_AVX2) {
+        chosen.blend = pixel_blend_avx2;
+        chosen.scale = pixel_scale_avx2;
+    } else if (all->family == KERNELS_AVX512) {
+        chosen.blend = pixel_blend_avx512;
+        chosen.scale = pixel_scale_avx512;
+    }
+#elif defined HAVE_NEON_KERNELS
+    if (all->family == KERNELS_NEON) {
+        chosen.blend = pixel_blend_neon;
+        chosen.scale = pixel_scale_neon;
+    }
+#endif
+    return chosen;
 }

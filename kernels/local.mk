@@ -13,6 +13,7 @@ vector_sources = \
 	%D%/gemm_integer.c \
 	%D%/hybrid.c \
 	%D%/logic.c \
+	%D%/pixels.c \
 	%D%/pooling.c \
 	%D%/quantized.c \
 	%D%/saturation.c \
@@ -37,6 +38,7 @@ noinst_LIBRARIES += %D%/libkernels.a
 	%D%/gemm.h %D%/gemm_tiles.h \
 	%D%/hybrid.h \
 	%D%/kernels.c %D%/kernels.h \
+	%D%/pixels.h \
 	%D%/pooling.h \
 	%D%/quantized.h \
 	%D%/topk.h \

@@ -22,8 +22,14 @@ struct image {
     int orientation;        /* as EXIF numbers them, from 1 to 8 */
 
     /* The decoder's. */
-    uint64_t decoder_bytes; /* what its library needs at any scale */
-    bool is_interlaced;     /* its pixels come in several passes */
+    uint32_t stored_width, stored_height;
+    uint64_t decoder_bytes; /* what it needs at any scale */
+    bool is_grey;
+    bool is_reducible; /* it can be decoded at a smaller scale */
+    struct image_frame {
+        size_t offset, size_bytes;
+        uint32_t left, top, width, height;
+    } frame; /* a WebP's first, which may not fill the canvas */
 };
 
 enum image_fit {

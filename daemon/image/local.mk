@@ -1,3 +1,12 @@
 daemon_sources += \
-	%D%/image.h \
-	%D%/recipe.c
+	%D%/axis.c %D%/axis.h \
+	%D%/bytes.h \
+	%D%/decoder.h \
+	%D%/exif.c %D%/exif.h \
+	%D%/image.c %D%/image.h \
+	%D%/jpeg.c \
+	%D%/png.c \
+	%D%/recipe.c \
+	%D%/resizer.c %D%/resizer.h \
+	%D%/signature.c %D%/signature.h \
+	%D%/webp.c

@@ -1,0 +1,20 @@
+/* daemon/image/bytes.h: the numbers in files' headers, of up to four bytes. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+static inline uint32_t big_endian(const uint8_t *bytes, size_t width)
+{
+    uint32_t value = 0;
+    for (size_t i = 0; i < width; i++)
+        value = value << 8 | bytes[i];
+    return value;
+}
+
+static inline uint32_t little_endian(const uint8_t *bytes, size_t width)
+{
+    uint32_t value = 0;
+    while (width--)
+        value = value << 8 | bytes[width];
+    return value;
+}
