@@ -1,11 +1,13 @@
 noinst_LIBRARIES += %D%/libprotocol.a
 %C%_libprotocol_a_SOURCES = \
+	%D%/base64.c %D%/base64.h \
 	%D%/byte_strings.c %D%/byte_strings.h \
 	%D%/envelope.c %D%/envelope.h \
 	%D%/frame.c %D%/frame.h \
 	%D%/infer_decode.c %D%/infer_encode.c %D%/infer_json.h \
 	%D%/infer_parameters.c %D%/infer_parameters.h \
 	%D%/json_string.c %D%/json_string.h \
+	%D%/json_walk.c %D%/json_walk.h \
 	%D%/key_text.c %D%/key_text.h \
 	%D%/number_print.c %D%/number_print.h \
 	%D%/number_scan.c %D%/number_scan.h \

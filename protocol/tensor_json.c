@@ -4,10 +4,11 @@
 #include <stdio.h>
 
 #include "protocol/number_print.h"
-#include "protocol/number_scan.h"
 
 struct scan {
     const char *end;
+    const char *label;    /* what errors call the value */
+    const char *expected; /* describes an element that is no number */
     enum dtype dtype;
     number_scanner *scan_element;
     char *elements;
@@ -25,7 +26,7 @@ static const char *fail_at(const struct scan *s, int depth)
     for (int level = 0; level < depth; level++)
         length += (size_t)snprintf(path + length, sizeof path - length, "[%" PRId64 "]",
                                    s->position[level]);
-    error_prefix(s->err, "data%s", path);
+    error_prefix(s->err, "%.200s%s", s->label, path);
     return NULL;
 }
 
@@ -34,6 +35,8 @@ static const char *fail_element(const struct scan *s, const char *at, int depth)
     if (at < s->end && *at == '[')
         error_record(s->err, ERROR_INVALID,
                      "the nesting is ragged: expected a value, not an array");
+    else if (s->expected)
+        error_record(s->err, ERROR_INVALID, "expected %s", s->expected);
     else
         number_scan_explain(at, s->end, s->dtype, s->err);
     return fail_at(s, depth);
@@ -139,11 +142,39 @@ static bool check_layout(const struct scan *s, const struct shape *shape)
     return true;
 }
 
+/* The brackets before the first element tell the rank. */
+static const char *scan_value(struct scan *s, const char *at)
+{
+    for (const char *c = at; c < s->end && *c == '['; c = json_skip_space(c + 1, s->end)) {
+        if (s->nesting.rank == MAX_RANK) {
+            error_record(s->err, ERROR_INVALID, "%.200s is nested deeper than the highest rank, %d",
+                         s->label, MAX_RANK);
+            return NULL;
+        }
+        s->nesting.dims[s->nesting.rank++] = -1;
+    }
+    if (s->nesting.rank > 0)
+        return scan_array(s, at, 0);
+
+    double surplus;
+    const char *after = s->scan_element(at, s->end, s->capacity ? (void *)s->elements : &surplus);
+    if (!after)
+        return fail_element(s, at, 0);
+    after = json_skip_space(after, s->end);
+    if (after == s->end || (*after != ',' && *after != '}')) {
+        error_record(s->err, ERROR_INVALID, "expected ',' or '}' after the value");
+        return fail_at(s, 0);
+    }
+    s->count = 1;
+    return after;
+}
+
 bool tensor_json_scan(const char *at, const char *end, const struct tensor *tensor,
                       struct error *err)
 {
     struct scan s = {
         .end = end,
+        .label = "data",
         .dtype = tensor->dtype,
         .scan_element = number_scanner_for(tensor->dtype),
         .elements = tensor->data,
@@ -151,24 +182,27 @@ bool tensor_json_scan(const char *at, const char *end, const struct tensor *tens
         .capacity = tensor->data ? shape_count(&tensor->shape) : 0,
         .err = err,
     };
-    for (const char *c = at; c < end && *c == '['; c = json_skip_space(c + 1, end)) {
-        if (s.nesting.rank == MAX_RANK)
-            return error_set(err, ERROR_INVALID, "data is nested deeper than the highest rank, %d",
-                             MAX_RANK);
-        s.nesting.dims[s.nesting.rank++] = -1;
-    }
-    if (s.nesting.rank > 0)
-        return scan_array(&s, at, 0) && check_layout(&s, &tensor->shape);
+    return scan_value(&s, at) && check_layout(&s, &tensor->shape);
+}
 
-    double surplus;
-    const char *after = s.scan_element(at, end, s.capacity ? tensor->data : &surplus);
-    if (!after)
-        return fail_element(&s, at, 0);
-    after = json_skip_space(after, end);
-    if (after == end || (*after != ',' && *after != '}'))
-        return error_set(err, ERROR_INVALID, "data: expected ',' or '}' after the value");
-    s.count = 1;
-    return check_layout(&s, &tensor->shape);
+const char *tensor_json_scan_nested(const char *at, const char *end,
+                                    const struct nested_target *target, struct shape *shape,
+                                    struct error *err)
+{
+    struct scan s = {
+        .end = end,
+        .label = target->label,
+        .expected = target->expected,
+        .dtype = target->dtype,
+        .scan_element = target->skip ? target->skip : number_scanner_for(target->dtype),
+        .elements = target->elements,
+        .element_size = dtype_size(target->dtype),
+        .capacity = target->capacity,
+        .err = err,
+    };
+    const char *after = scan_value(&s, at);
+    *shape = s.nesting;
+    return after;
 }
 
 size_t tensor_json_max_length(const struct tensor *tensor)

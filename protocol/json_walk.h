@@ -1,0 +1,40 @@
+/* protocol/json_walk.h: stepping through a JSON text that is too large to be made a tree. */
+#pragma once
+#include <jansson.h>
+
+#include "protocol/infer_json.h"
+
+struct json_walk {
+    const char *text, *end;
+    const char *at; /* never on white space */
+    int depth;
+    const struct infer_limits *limits;
+    const char *key; /* the last that was read, without escapes; no NUL ends it */
+    size_t key_size;
+    json_t *unescaped; /* holds that, if it had any */
+    struct error *err;
+};
+
+void json_walk_clear(struct json_walk *walk);
+
+/* Goes on at `at`, or fails if that is NULL. */
+bool json_walk_go(struct json_walk *walk, const char *at);
+bool json_walk_sees(const struct json_walk *walk, char c);
+/* Says what should stand at the walk's place. Returns false. */
+bool json_walk_fail(const struct json_walk *walk, const char *expected);
+
+/* Enters the object or array, and calls `visit` at each value, which it must step over. An object's
+ * key has been read by then. */
+typedef bool json_visitor(struct json_walk *walk, void *context);
+bool json_walk_members(struct json_walk *walk, json_visitor *visit, void *context);
+bool json_walk_items(struct json_walk *walk, json_visitor *visit, void *context);
+
+/* Reads a string as the key. */
+bool json_walk_string(struct json_walk *walk);
+bool json_walk_key_is(const struct json_walk *walk, const char *name);
+
+/* Steps over a member's value, following only its strings and brackets, and counts its commas. */
+bool json_walk_skip(struct json_walk *walk, size_t *commas);
+
+/* Where the string that starts at `at` ends, or NULL if it does not. */
+const char *json_skip_string(const char *at, const char *end);
