@@ -69,7 +69,9 @@ static bool run_round(const struct buffer *body, double *best_ms, struct error *
     if (!infer_call_decode(&call, body->data, body->size, body->size, &limits, err))
         return false;
     lap(&best_ms[OUR_READ], &start_ns);
-    const struct infer_output output = {"y", call.inputs[0].tensor, false};
+    const struct tensor *x = &call.inputs[0].tensor;
+    const struct infer_output output = {.name = "y",
+                                        .tensor = {x->dtype, x->shape, {x->data, tensor_bytes(x)}}};
     if (!infer_answer_encode(&(struct infer_answer){"m", "1", NULL, &output, 1}, &reply, err))
         return false;
     lap(&best_ms[OUR_WRITE], &start_ns);

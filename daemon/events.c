@@ -31,6 +31,7 @@ bool events_init(struct error *err)
     sigaction(SIGINT, &caught, NULL);
     sigaction(SIGHUP, &caught, NULL);
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
     return true;
 }
 

@@ -14,7 +14,7 @@ enum event {
     EVENT_COUNT,
 };
 
-/* Catches the signals, and ignores SIGPIPE. */
+/* Catches the signals, and ignores those that a failed write would raise. */
 bool events_init(struct error *err);
 /* For any thread. What it wrote before is seen by whoever takes the event. */
 void events_post(enum event event);

@@ -59,7 +59,8 @@ static void on_fault(void *context, const struct error *cause)
 static size_t fit_connections(const struct settings *settings)
 {
     uint64_t wanted = (uint64_t)settings->max_connections;
-    uint64_t others = SPARE_DESCRIPTORS + DESCRIPTORS_PER_LOOP * (uint64_t)settings->event_loops;
+    uint64_t others = SPARE_DESCRIPTORS + DESCRIPTORS_PER_LOOP * (uint64_t)settings->event_loops +
+                      (settings->allows_client_shm ? MAX_SHM_REGIONS : 0);
     uint64_t descriptors = host_raise_descriptor_limit(wanted + others);
     if (descriptors >= wanted + others)
         return (size_t)wanted;

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "protocol/json_walk.h"
+#include "protocol/strings_json.h"
 #include "protocol/tensor_json.h"
 
 enum {
@@ -33,12 +35,8 @@ static size_t count_cuts(const struct envelope *envelope)
 
 static const char *skip_string(const char *at, const char *end)
 {
-    for (at++; at < end; at++) {
-        if (*at == '"')
-            return at + 1;
-        at += *at == '\\' && at + 1 < end;
-    }
-    return end;
+    const char *after = json_skip_string(at, end);
+    return after ? after : end;
 }
 
 /* Skips the blocks within which the array surely goes on. Compilers vectorise the counting. */
@@ -49,7 +47,7 @@ static const char *skip_plain_blocks(const char *at, const char *end, size_t *de
         for (size_t i = 0; i < block; i++) {
             opened += at[i] == '[';
             closed += at[i] == ']';
-            others += (at[i] == '"') | (at[i] == '}');
+            others += (at[i] == '"') | (at[i] == '{') | (at[i] == '}');
         }
         if (others || closed >= *depth)
             break;
@@ -69,8 +67,13 @@ static const char *skip_array(const char *at, const char *end)
                 at = skip_string(at, end);
                 continue;
             }
+            const char *after = *at == '{' ? strings_json_skip_b64(at, end, NULL) : NULL;
+            if (after) {
+                at = after;
+                continue;
+            }
             if (*at == '}')
-                return end; /* no tensor holds an object, so a bracket is missing */
+                return end; /* no tensor holds another object, so a bracket is missing */
             depth += (size_t)(*at == '[') - (*at == ']');
             at++;
             if (depth == 0)

@@ -5,6 +5,7 @@
 #include "base/name_map.h"
 #include "protocol/envelope.h"
 #include "protocol/infer_json.h"
+#include "protocol/strings_json.h"
 #include "protocol/tensor_json.h"
 
 /* The envelope's numbers are doubles, which count exactly up to here. */
@@ -36,12 +37,12 @@ static const char *kind_name(json_type kind)
     return names[kind];
 }
 
-/* Gives NULL for a member that is absent. JSON_TRUE stands for either boolean. */
+/* Gives NULL for a member that is absent. */
 static bool get_optional(const json_t *object, const char *key, json_type kind,
                          const json_t **value, struct error *err)
 {
     *value = member(object, key);
-    if (!*value || json_typeof(*value) == kind || (kind == JSON_TRUE && json_is_false(*value)))
+    if (!*value || json_typeof(*value) == kind)
         return true;
     return error_set(err, ERROR_INVALID, "\"%s\" must be %s, not %s", key, kind_name(kind),
                      kind_name(json_typeof(*value)));
@@ -55,64 +56,21 @@ static bool get_required(const json_t *object, const char *key, json_type kind,
     return *value || error_set(err, ERROR_INVALID, "\"%s\" is missing", key);
 }
 
-/* These two leave the result alone if the member is absent. */
-
-static bool get_flag(const json_t *object, const char *key, bool *flag, struct error *err)
-{
-    const json_t *value;
-    if (!get_optional(object, key, JSON_TRUE, &value, err))
-        return false;
-    if (value)
-        *flag = json_is_true(value);
-    return true;
-}
-
 static bool is_count(const json_t *value)
 {
     double number = json_real_value(value);
     return json_is_real(value) && number >= 0 && number == floor(number);
 }
 
-static bool get_count(const json_t *object, const char *key, uint64_t *count, struct error *err)
+static struct parameter parameter_of(const char *key, const json_t *value)
 {
-    const json_t *value = member(object, key);
-    if (!value)
-        return true;
-    if (!is_count(value))
-        return error_set(err, ERROR_INVALID, "\"%s\" must be a whole number, 0 or more", key);
-    /* No size, time or priority means anything else for being larger. */
-    *count = (uint64_t)fmin(json_real_value(value), MAX_EXACT_COUNT);
-    return true;
-}
-
-/* Zero, false and the empty string are how clients say that they do not use a feature. */
-static bool is_in_use(const json_t *value)
-{
-    return value && !json_is_false(value) &&
-           !(json_is_real(value) && json_real_value(value) == 0) &&
-           !(json_is_string(value) && json_string_length(value) == 0);
-}
-
-/* Unknown parameters are ignored, but ignoring one of these would give a wrong answer. */
-static bool get_parameters(const json_t *object, const json_t **parameters, struct error *err)
-{
-    static const struct {
-        const char *key, *feature;
-    } lacking[] = {
-        {"classification", "the classification extension"},
-        {"shared_memory_region", "shared memory"},
-        {"sequence_id", "the sequence extension"},
-        {"sequence_start", "the sequence extension"},
-        {"sequence_end", "the sequence extension"},
-    };
-    if (!get_optional(object, "parameters", JSON_OBJECT, parameters, err))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(lacking); i++)
-        if (is_in_use(member(*parameters, lacking[i].key)))
-            return error_set(err, ERROR_UNSUPPORTED,
-                             "parameter \"%s\" asks for %s, which is not supported", lacking[i].key,
-                             lacking[i].feature);
-    return true;
+    if (json_is_boolean(value))
+        return (struct parameter){key, PARAMETER_BOOL, .flag = json_is_true(value)};
+    if (json_is_real(value))
+        return (struct parameter){key, PARAMETER_REAL, .real = json_real_value(value)};
+    if (json_is_string(value))
+        return (struct parameter){key, PARAMETER_TEXT, .text = json_string_value(value)};
+    return (struct parameter){key, PARAMETER_OTHER, .text = NULL};
 }
 
 static bool charge(struct decoder *d, size_t size_bytes)
@@ -133,11 +91,44 @@ static void *keep_items(struct decoder *d, size_t count, size_t size)
     return items;
 }
 
-static const char *keep_string(struct decoder *d, const json_t *string)
+static const char *keep_string(struct decoder *d, const char *text)
 {
-    size_t size = json_string_length(string) + 1;
+    size_t size = strlen(text) + 1;
     char *copy = keep_items(d, size, 1);
-    return copy ? memcpy(copy, json_string_value(string), size) : NULL;
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+static bool read_call_parameters(struct decoder *d, const json_t *root)
+{
+    const json_t *object, *value;
+    const char *key;
+    if (!get_optional(root, "parameters", JSON_OBJECT, &object, d->err))
+        return false;
+    json_object_foreach ((json_t *)object, key, value) {
+        struct parameter parameter = parameter_of(key, value);
+        if (!json_is_null(value) && !call_parameters_take(&d->call->parameters, &parameter, d->err))
+            return false;
+    }
+    return true;
+}
+
+static bool read_tensor_parameters(struct decoder *d, const json_t *entry,
+                                   __typeof__(input_parameters_take) *take,
+                                   struct tensor_parameters *parameters)
+{
+    const json_t *object, *value;
+    const char *key;
+    if (!get_optional(entry, "parameters", JSON_OBJECT, &object, d->err))
+        return false;
+    json_object_foreach ((json_t *)object, key, value) {
+        struct parameter parameter = parameter_of(key, value);
+        if (!json_is_null(value) && !take(parameters, &parameter, d->err))
+            return false;
+    }
+    if (!parameters->shm.region)
+        return true;
+    parameters->shm.region = keep_string(d, parameters->shm.region);
+    return parameters->shm.region != NULL;
 }
 
 /* The name of entry `index` of the list of inputs or outputs. */
@@ -154,7 +145,7 @@ static const char *read_name(struct decoder *d, const json_t *entry, const char 
         error_prefix(d->err, "%ss[%zu]", role, index);
         return NULL;
     }
-    const char *name = keep_string(d, string);
+    const char *name = keep_string(d, json_string_value(string));
     if (!name)
         return NULL;
     if (name_map_get(seen, name)) {
@@ -167,19 +158,8 @@ static const char *read_name(struct decoder *d, const json_t *entry, const char 
 static bool read_dtype(const json_t *entry, enum dtype *dtype, struct error *err)
 {
     const json_t *string;
-    if (!get_required(entry, "datatype", JSON_STRING, &string, err))
-        return false;
-    const char *name = json_string_value(string);
-    *dtype = dtype_from_wire_name(name);
-    if (*dtype != DTYPE_NONE)
-        return true;
-
-    SCOPED(buffer) known = {0};
-    for (enum dtype each = DTYPE_BOOL; each < DTYPE_COUNT; each++)
-        buffer_printf(&known, "%s%s", known.size ? ", " : "", dtype_wire_name(each));
-    if (known.failed)
-        return error_no_memory(err);
-    return error_set(err, ERROR_INVALID, "datatype '%.40s' is none of %s", name, known.data);
+    return get_required(entry, "datatype", JSON_STRING, &string, err) &&
+           wire_datatype_parse(json_string_value(string), dtype, err);
 }
 
 static bool read_shape(const json_t *entry, struct shape *shape, struct error *err)
@@ -211,21 +191,42 @@ static bool read_shape(const json_t *entry, struct shape *shape, struct error *e
     return true;
 }
 
-static bool check_tensor_size(const struct decoder *d, const struct tensor *tensor)
+static bool check_tensor_size(const struct decoder *d, size_t size_bytes)
 {
-    if (tensor_bytes(tensor) <= d->limits->max_tensor_bytes)
+    if (size_bytes <= d->limits->max_tensor_bytes)
         return true;
-    return error_set(d->err, ERROR_TOO_LARGE, "the tensor has %zu bytes, but %s is %zu",
-                     tensor_bytes(tensor), d->limits->tensor_setting, d->limits->max_tensor_bytes);
+    return error_set(d->err, ERROR_TOO_LARGE, "the tensor has %zu bytes, but %s is %zu", size_bytes,
+                     d->limits->tensor_setting, d->limits->max_tensor_bytes);
 }
 
-static bool allocate(struct decoder *d, struct infer_input *input)
+static bool allocate(struct decoder *d, struct infer_input *input, size_t size_bytes)
 {
-    size_t size_bytes = tensor_bytes(&input->tensor);
     if (!charge(d, size_bytes))
         return false;
     input->tensor.data = input->allocation = mem_aligned(size_bytes);
     return input->allocation || error_no_memory(d->err);
+}
+
+static bool read_json_strings(struct decoder *d, struct text_span text, struct infer_input *input)
+{
+    const struct nested_target target = {
+        .label = "data", .skip = strings_json_skip, .expected = "a string or {\"b64\": \"...\"}"};
+    struct shape nesting, *shape = &input->tensor.shape;
+    const char *after = tensor_json_scan_nested(text.begin, d->head_end, &target, &nesting, d->err);
+    if (!after)
+        return false;
+    size_t count = shape_count(&nesting);
+    if (count != shape_count(shape))
+        return error_set(d->err, ERROR_INVALID, "data has %zu elements, but shape %s needs %zu",
+                         count, shape_text(shape).text, shape_count(shape));
+    if (!allocate(d, input, (size_t)(after - text.begin) + 2 * count))
+        return false;
+    char *raw = MOVE(input->tensor.data),
+         *end = strings_json_decode(raw, text.begin, after, d->err);
+    if (!end)
+        return false;
+    input->raw = (struct byte_string){raw, (size_t)(end - raw)};
+    return check_tensor_size(d, input->raw.size);
 }
 
 static bool read_json_data(struct decoder *d, const json_t *data, struct infer_input *input)
@@ -233,10 +234,13 @@ static bool read_json_data(struct decoder *d, const json_t *data, struct infer_i
     struct text_span text = envelope_data(d->envelope, data);
     if (!text.begin)
         return error_set(d->err, ERROR_INVALID, "\"data\" must be an array, not an object");
+    if (input->tensor.dtype == DTYPE_NONE)
+        return read_json_strings(d, text, input);
     /* Each element takes a digit and a comma. A text too short for the shape gets no memory, and
      * is scanned only to say what it does hold. */
     bool backed = shape_count(&input->tensor.shape) <= (size_t)(text.end - text.begin + 1) / 2;
-    if (backed && !(check_tensor_size(d, &input->tensor) && allocate(d, input)))
+    size_t size_bytes = tensor_bytes(&input->tensor);
+    if (backed && !(check_tensor_size(d, size_bytes) && allocate(d, input, size_bytes)))
         return false;
     return tensor_json_scan(text.begin, d->head_end, &input->tensor, d->err);
 }
@@ -253,7 +257,7 @@ static bool read_binary_data(struct decoder *d, uint64_t size, struct infer_inpu
 {
     struct tensor *tensor = &input->tensor;
     size_t left = (size_t)(d->binary_end - d->binary);
-    if (size != tensor_bytes(tensor))
+    if (tensor->dtype != DTYPE_NONE && size != tensor_bytes(tensor))
         return error_set(d->err, ERROR_INVALID,
                          "binary_data_size is %zu, but %s of shape %s needs %zu bytes",
                          (size_t)size, dtype_wire_name(tensor->dtype),
@@ -263,16 +267,19 @@ static bool read_binary_data(struct decoder *d, uint64_t size, struct infer_inpu
                          "binary_data_size is %zu, but only %zu bytes are left after the JSON, "
                          "whose length is given by Inference-Header-Content-Length",
                          (size_t)size, left);
-    if (!check_tensor_size(d, tensor))
+    if (!check_tensor_size(d, size))
         return false;
 
     const char *bytes = d->binary;
     d->binary += size;
-    if ((uintptr_t)bytes % dtype_size(tensor->dtype) == 0) {
+    if (tensor->dtype == DTYPE_NONE) {
+        input->raw = (struct byte_string){bytes, size};
+        d->call->borrows_body = true;
+    } else if ((uintptr_t)bytes % dtype_size(tensor->dtype) == 0) {
         tensor->data = (void *)bytes;
         d->call->borrows_body = true;
     } else {
-        if (!allocate(d, input))
+        if (!allocate(d, input, size))
             return false;
         memcpy(tensor->data, bytes, size);
     }
@@ -281,20 +288,25 @@ static bool read_binary_data(struct decoder *d, uint64_t size, struct infer_inpu
 
 static bool read_tensor(struct decoder *d, const json_t *entry, struct infer_input *input)
 {
-    const json_t *parameters, *data = member(entry, "data");
-    uint64_t binary_size = UINT64_MAX;
-    if (!get_parameters(entry, &parameters, d->err) ||
-        !get_count(parameters, "binary_data_size", &binary_size, d->err) ||
+    const json_t *data = member(entry, "data");
+    struct tensor_parameters parameters = {0};
+    if (!read_tensor_parameters(d, entry, input_parameters_take, &parameters) ||
         !read_dtype(entry, &input->tensor.dtype, d->err) ||
         !read_shape(entry, &input->tensor.shape, d->err))
         return false;
 
-    bool binary = binary_size != UINT64_MAX;
+    bool binary = parameters.has_binary_size;
+    input->shm = parameters.shm;
+    if (input->shm.region)
+        return (!data && !binary) ||
+               error_set(d->err, ERROR_INVALID, "give %s or shared_memory_region, not both",
+                         data ? "\"data\"" : "binary_data_size");
     if (data && binary)
         return error_set(d->err, ERROR_INVALID, "give \"data\" or binary_data_size, not both");
     if (!data && !binary)
         return error_set(d->err, ERROR_INVALID, "\"data\" is missing, and so is binary_data_size");
-    return data ? read_json_data(d, data, input) : read_binary_data(d, binary_size, input);
+    return data ? read_json_data(d, data, input)
+                : read_binary_data(d, parameters.binary_size, input);
 }
 
 static bool read_inputs(struct decoder *d, const json_t *list)
@@ -325,6 +337,20 @@ static bool read_inputs(struct decoder *d, const json_t *list)
     return true;
 }
 
+static bool read_wishes(struct decoder *d, const json_t *entry, struct infer_wanted *output)
+{
+    struct tensor_parameters *parameters = &output->parameters;
+    if (!read_tensor_parameters(d, entry, output_parameters_take, parameters))
+        return false;
+    if (parameters->shm.region)
+        return !parameters->binary ||
+               error_set(d->err, ERROR_INVALID,
+                         "give binary_data or shared_memory_region, not both");
+    output->binary =
+        parameters->has_binary ? parameters->binary : d->call->parameters.binary_outputs;
+    return true;
+}
+
 static bool read_outputs(struct decoder *d, const json_t *list)
 {
     struct infer_call *call = d->call;
@@ -335,14 +361,12 @@ static bool read_outputs(struct decoder *d, const json_t *list)
 
     SCOPED(name_map) seen = {0};
     for (size_t i = 0; i < call->n_outputs; i++) {
-        const json_t *entry = json_array_get(list, i), *parameters;
+        const json_t *entry = json_array_get(list, i);
         struct infer_wanted *output = &call->outputs[i];
         output->name = read_name(d, entry, "output", i, &seen);
         if (!output->name)
             return false;
-        output->binary = call->binary_outputs;
-        if (!get_parameters(entry, &parameters, d->err) ||
-            !get_flag(parameters, "binary_data", &output->binary, d->err)) {
+        if (!read_wishes(d, entry, output)) {
             error_prefix(d->err, "output '%.200s'", output->name);
             return false;
         }
@@ -353,16 +377,13 @@ static bool read_outputs(struct decoder *d, const json_t *list)
 static bool read_call(struct decoder *d, const json_t *root)
 {
     struct infer_call *call = d->call;
-    const json_t *id, *parameters, *inputs, *outputs;
+    const json_t *id, *inputs, *outputs;
     if (!get_optional(root, "id", JSON_STRING, &id, d->err) ||
         !get_required(root, "inputs", JSON_ARRAY, &inputs, d->err) ||
         !get_optional(root, "outputs", JSON_ARRAY, &outputs, d->err) ||
-        !get_parameters(root, &parameters, d->err) ||
-        !get_flag(parameters, "binary_data_output", &call->binary_outputs, d->err) ||
-        !get_count(parameters, "timeout", &call->timeout_us, d->err) ||
-        !get_count(parameters, "priority", &call->priority, d->err))
+        !read_call_parameters(d, root))
         return false;
-    call->id = id ? keep_string(d, id) : NULL;
+    call->id = id ? keep_string(d, json_string_value(id)) : NULL;
     return (!id || call->id) && read_outputs(d, outputs) && read_inputs(d, inputs);
 }
 
@@ -377,9 +398,7 @@ bool infer_call_decode(struct infer_call *call, const char *body, size_t size, s
                          "Inference-Header-Content-Length is %zu, but the body has only %zu bytes",
                          head_size, size);
     if (head_size == 0)
-        return error_set(err, ERROR_INVALID,
-                         "Inference-Header-Content-Length is 0, but a raw request without JSON is "
-                         "not supported");
+        return error_set(err, ERROR_INVALID, "a raw request has no JSON to read");
 
     SCOPED(envelope) envelope = {0};
     struct decoder d = {call,        limits, &envelope, body + head_size, body + head_size,

@@ -2,6 +2,7 @@
 
 #include "protocol/infer_json.h"
 #include "protocol/json_string.h"
+#include "protocol/strings_json.h"
 #include "protocol/tensor_json.h"
 
 /* More than the keys, punctuation, shape and spare room of the reply or of one output need. */
@@ -12,33 +13,50 @@ static size_t string_max_bytes(const char *text)
     return text ? strlen(text) * JSON_STRING_MAX_GROWTH : 0;
 }
 
+static struct tensor numbers_of(const struct wire_tensor *tensor)
+{
+    return (struct tensor){tensor->dtype, tensor->shape, (void *)tensor->raw.data};
+}
+
+static size_t data_max_bytes(const struct infer_output *output)
+{
+    struct tensor numbers = numbers_of(&output->tensor);
+    if (output->binary || output->is_shared)
+        return 0;
+    return numbers.dtype == DTYPE_NONE ? strings_json_max_length(output->tensor.raw)
+                                       : tensor_json_max_length(&numbers);
+}
+
 size_t infer_answer_max_bytes(const struct infer_answer *answer)
 {
     size_t size = FRAME_BYTES + string_max_bytes(answer->model_name) +
                   string_max_bytes(answer->model_version) + string_max_bytes(answer->id);
     for (size_t i = 0; i < answer->n_outputs; i++) {
         const struct infer_output *output = &answer->outputs[i];
-        size += FRAME_BYTES + string_max_bytes(output->name) +
-                (output->binary ? 0 : tensor_json_max_length(&output->tensor));
+        size += FRAME_BYTES + string_max_bytes(output->name) + data_max_bytes(output);
     }
     return size;
 }
 
 static void print_output(struct buffer *out, const struct infer_output *output)
 {
-    const struct tensor *tensor = &output->tensor;
+    const struct wire_tensor *tensor = &output->tensor;
+    struct tensor numbers = numbers_of(tensor);
     buffer_puts(out, "{\"name\":");
     json_string_print(out, output->name);
     buffer_puts(out, ",\"datatype\":");
-    json_string_print(out, dtype_wire_name(tensor->dtype));
+    json_string_print(out, wire_datatype(tensor->dtype));
     buffer_puts(out, ",\"shape\":");
     buffer_puts(out, shape_text(&tensor->shape).text);
-    /* Triton's C++ client fails on `parameters` without a size, so JSON outputs have none. */
+    /* Triton's C++ client fails on `parameters` without a size, so other outputs have none. */
     if (output->binary) {
-        buffer_printf(out, ",\"parameters\":{\"binary_data_size\":%zu}", tensor_bytes(tensor));
-    } else {
+        buffer_printf(out, ",\"parameters\":{\"binary_data_size\":%zu}", tensor->raw.size);
+    } else if (!output->is_shared) {
         buffer_puts(out, ",\"data\":");
-        tensor_json_print(out, tensor);
+        if (tensor->dtype == DTYPE_NONE)
+            strings_json_print(out, tensor->raw);
+        else
+            tensor_json_print(out, &numbers);
     }
     buffer_puts(out, "}");
 }

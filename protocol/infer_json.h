@@ -6,7 +6,8 @@
 #include "base/budget.h"
 #include "base/buffer.h"
 #include "base/region.h"
-#include "base/tensor.h"
+#include "protocol/byte_strings.h"
+#include "protocol/infer_parameters.h"
 
 /* A refusal names the setting beside the limit. */
 struct infer_limits {
@@ -19,13 +20,16 @@ struct infer_limits {
 
 struct infer_input {
     const char *name;
-    struct tensor tensor; /* a valid shape; the data may point into the body */
-    void *allocation;     /* the decoder's own */
+    struct tensor tensor;   /* a valid shape; the data may point into the body */
+    struct byte_string raw; /* in place of the data if the type is DTYPE_NONE, which is BYTES */
+    struct shm_place shm;   /* in place of either, if it names a region */
+    void *allocation;       /* the decoder's own */
 };
 
 struct infer_wanted {
     const char *name;
     bool binary; /* its own binary_data, else the request's binary_data_output */
+    struct tensor_parameters parameters;
 };
 
 /* Names are valid UTF-8, and none occurs twice in a list. */
@@ -35,9 +39,7 @@ struct infer_call {
     size_t n_inputs;
     struct infer_wanted *outputs; /* none means all */
     size_t n_outputs;
-    bool binary_outputs; /* binary_data_output: how to send the outputs when none is listed */
-    uint64_t timeout_us; /* 0 if none was given */
-    uint64_t priority;   /* 1 is the highest; 0 if none was given */
+    struct call_parameters parameters;
 
     /* The decoder's own. */
     struct region region;
@@ -47,7 +49,8 @@ struct infer_call {
 };
 
 /* Reads a body whose first `head_size` bytes are JSON: that is the value of the header
- * Inference-Header-Content-Length, unchecked, or `size` without one. The body needs no NUL.
+ * Inference-Header-Content-Length, unchecked, or `size` without one. The body needs no NUL. A raw
+ * request, whose header is 0, takes a model to read, and is refused here.
  * A binary tensor that is aligned to its element is used in place, so placing the body such that
  * `body + head_size` is aligned saves a copy.
  *
@@ -61,8 +64,9 @@ void infer_call_clear(struct infer_call *call);
 
 struct infer_output {
     const char *name;
-    struct tensor tensor;
+    struct wire_tensor tensor; /* BYTES in JSON must be text */
     bool binary;
+    bool is_shared; /* it is only described, and not binary */
 };
 
 struct infer_answer {

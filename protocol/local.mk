@@ -13,6 +13,7 @@ noinst_LIBRARIES += %D%/libprotocol.a
 	%D%/number_scan.c %D%/number_scan.h \
 	%D%/powers_of_ten.c %D%/powers_of_ten.h \
 	%D%/socket_path.c %D%/socket_path.h \
+	%D%/strings_json.c %D%/strings_json.h \
 	%D%/tensor_json.c %D%/tensor_json.h
 
 protocol_libs = %D%/libprotocol.a $(JANSSON_LIBS)

@@ -1,13 +1,11 @@
 #include "daemon/http/control.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 
 #include "base/mem.h"
 #include "daemon/util/json_text.h"
 
-/* The body as an object, which is empty if there is no body. */
-static json_t *parse_body(const struct exchange *exchange, struct error *err)
+json_t *control_parse_body(const struct exchange *exchange, struct error *err)
 {
     const struct body *body = &exchange->body;
     json_error_t fault = {.text = "out of memory"};
@@ -46,7 +44,7 @@ static void print_entry(void *context, const struct index_entry *entry)
 
 static bool print_index(struct exchange *exchange, struct error *err)
 {
-    json_auto_t *body = parse_body(exchange, err);
+    json_auto_t *body = control_parse_body(exchange, err);
     if (!body)
         return false;
     const json_t *ready = json_object_get(body, "ready");
@@ -77,7 +75,7 @@ void control_index(struct exchange *exchange)
  * client meant. */
 static bool check_parameters(const struct exchange *exchange, struct error *err)
 {
-    json_auto_t *body = parse_body(exchange, err);
+    json_auto_t *body = control_parse_body(exchange, err);
     if (!body)
         return false;
     json_t *parameters = json_object_get(body, "parameters"), *value;

@@ -33,7 +33,15 @@ void exchange_free(struct exchange *exchange)
         exchange->release(exchange);
     exchange_drop_body(exchange);
     buffer_clear(&exchange->text);
+    mem_free(exchange->packing.pieces);
+    coded_clear(&exchange->packing.packed);
     mem_free(exchange);
+}
+
+void exchange_abandon(struct exchange *exchange)
+{
+    if (!exchange->is_coding && (exchange->is_suspended || exchange->status) && exchange->abandon)
+        exchange->abandon(exchange);
 }
 
 void exchange_adopt_id(struct exchange *exchange, const char *id)
@@ -97,9 +105,10 @@ bool exchange_expect_body(struct exchange *exchange, size_t limit, const char *l
                           size_t aligned_offset, struct error *err)
 {
     const char *encoding = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_ENCODING);
-    if (encoding && encoding[0] && strcasecmp(encoding, "identity") != 0)
+    enum coding coding;
+    if (!coding_parse(encoding, &coding))
         return error_set(err, ERROR_UNSUPPORTED,
-                         "Content-Encoding '%.100s' is not supported; send the body uncompressed",
+                         "Content-Encoding '%.100s' is not supported; gzip and deflate are",
                          encoding);
     uint64_t size = exchange_announced_size(exchange);
     if (size > limit)
@@ -110,6 +119,7 @@ bool exchange_expect_body(struct exchange *exchange, size_t limit, const char *l
         .limit = limit,
         .limit_name = limit_name,
         .padding = -aligned_offset % MEM_ALIGNMENT,
+        .coding = coding,
     };
     return size == 0 || grow_body(exchange, (size_t)size, err);
 }
@@ -167,9 +177,26 @@ static void answer_text(struct exchange *exchange, unsigned status)
         exchange_add_header(exchange, MHD_HTTP_HEADER_RETRY_AFTER, "1");
 }
 
+static void keep_for_packing(struct exchange *exchange, const struct MHD_IoVec *pieces,
+                             size_t count)
+{
+    struct packing *packing = &exchange->packing;
+    if (packing->is_allowed)
+        packing->coding = coding_choose(exchange_header(exchange, MHD_HTTP_HEADER_ACCEPT_ENCODING));
+    if (packing->coding == CODING_IDENTITY)
+        return;
+    packing->pieces = mem_new(count, sizeof *packing->pieces);
+    packing->n_pieces = count;
+    for (size_t i = 0; packing->pieces && i < count; i++)
+        packing->pieces[i] = (struct iovec){(void *)pieces[i].iov_base, pieces[i].iov_len};
+}
+
 void exchange_answer(struct exchange *exchange)
 {
     answer_text(exchange, MHD_HTTP_OK);
+    if (exchange->status == MHD_HTTP_OK)
+        keep_for_packing(exchange, &(struct MHD_IoVec){exchange->text.data, exchange->text.size},
+                         1);
 }
 
 void exchange_answer_pieces(struct exchange *exchange, const struct MHD_IoVec *pieces, size_t count,
@@ -178,6 +205,7 @@ void exchange_answer_pieces(struct exchange *exchange, const struct MHD_IoVec *p
     exchange->status = MHD_HTTP_OK;
     exchange->response = MHD_create_response_from_iovec(pieces, (unsigned)count, NULL, NULL);
     exchange_add_header(exchange, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
+    keep_for_packing(exchange, pieces, count);
 }
 
 void exchange_answer_gradually(struct exchange *exchange, MHD_ContentReaderCallback read,
@@ -245,7 +273,7 @@ void exchange_suspend(struct exchange *exchange)
 
 void exchange_resume(struct exchange *exchange)
 {
-    exchange->is_suspended = false;
+    exchange->is_suspended = exchange->is_coding = false;
     exchange->venue->suspended--;
     exchange->venue->has_work = true;
     MHD_resume_connection(exchange->mhd);

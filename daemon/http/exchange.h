@@ -5,6 +5,7 @@
 #include <microhttpd.h>
 
 #include "daemon/net/door.h"
+#include "daemon/util/compression.h"
 
 #define REQUEST_ID_HEADER "X-Request-Id"
 enum { REQUEST_ID_BYTES = 129 };
@@ -27,7 +28,7 @@ struct exchange {
     struct venue *venue;
     struct MHD_Connection *mhd;
     uint64_t client;
-    const char *model, *version; /* from the path, or NULL */
+    const char *model, *version, *region; /* from the path, or NULL */
     const char *peer_name;
     char request_id[REQUEST_ID_BYTES];
     bool has_clients_id, is_on_metrics_port;
@@ -47,7 +48,18 @@ struct exchange {
         size_t limit, capacity, padding;
         const char *limit_name;
         char *memory;
+        enum coding coding; /* identity by the time of `handle` */
     } body;
+
+    /* See content_coding.h. */
+    struct packing {
+        bool is_allowed; /* by the route */
+        enum coding coding;
+        struct iovec *pieces; /* of an answer that is yet to be compressed */
+        size_t n_pieces;
+        struct coded packed;
+    } packing;
+    bool is_coding; /* suspended for that, and not by the route */
 
     unsigned status; /* 0 until it is answered */
     struct MHD_Response *response;
@@ -58,6 +70,9 @@ struct exchange {
 
 struct exchange *exchange_new(struct venue *venue, struct MHD_Connection *mhd, const char *path);
 void exchange_free(struct exchange *exchange);
+
+/* Tells the route that its client has left, if it waits for anything. */
+void exchange_abandon(struct exchange *exchange);
 
 /* Takes the client's name for the request, unless it gave one before, or this is NULL or not fit
  * for a header. */

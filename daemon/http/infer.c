@@ -17,10 +17,10 @@ static bool send_answer(struct exchange *exchange, struct error *err)
     struct MHD_IoVec *pieces = inference->pieces;
     size_t count = 1, binary_bytes = 0;
     for (size_t i = 0; i < inference->answer.n_outputs; i++) {
-        const struct tensor *tensor = &inference->outputs[i].tensor;
+        struct byte_string raw = inference->outputs[i].tensor.raw;
         if (inference->outputs[i].binary) {
-            pieces[count++] = (struct MHD_IoVec){tensor->data, tensor_bytes(tensor)};
-            binary_bytes += tensor_bytes(tensor);
+            pieces[count++] = (struct MHD_IoVec){raw.data, raw.size};
+            binary_bytes += raw.size;
         }
     }
     if (count == 1) {

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "daemon/http/inference.h"
 #include "daemon/net/stream.h"
+#include "daemon/service/request_wire.h"
 #include "protocol/json_string.h"
 
 /* libmicrohttpd may end the exchange while pieces are computed, so this can outlive it. */
@@ -178,12 +179,12 @@ static void release(struct exchange *exchange)
 
 static bool check_no_binary_outputs(const struct infer_call *call, struct error *err)
 {
-    bool has_binary = call->n_outputs == 0 && call->binary_outputs;
+    bool has_binary = call->n_outputs == 0 && call->parameters.binary_outputs;
     for (size_t i = 0; i < call->n_outputs; i++)
-        has_binary |= call->outputs[i].binary;
+        has_binary |= call->outputs[i].binary || call->outputs[i].parameters.shm.region;
     return !has_binary || error_set(err, ERROR_INVALID,
                                     "infer_stream answers in JSON only; the socket protocol "
-                                    "streams binary outputs");
+                                    "streams binary outputs, and into shared memory");
 }
 
 static void start(struct task *task)
@@ -210,11 +211,26 @@ static void start(struct task *task)
     exchange_resume(exchange);
 }
 
+/* Only tensors can be cut into pieces. */
+static void fetch(struct task *task)
+{
+    struct streaming *streaming = CONTAINER_OF(task, struct streaming, task);
+    struct request *request = streaming->inference->request;
+    struct error err;
+    if (!request_fetch_inputs(request, &err))
+        request_refuse(request, &err);
+    loop_dispatch(streaming->venue->loop, task, start);
+}
+
 static void decode(struct task *task)
 {
     struct streaming *streaming = CONTAINER_OF(task, struct streaming, task);
-    inference_decode(streaming->inference, streaming->exchange);
-    loop_dispatch(streaming->venue->loop, task, start);
+    if (!inference_decode(streaming->inference, streaming->exchange))
+        loop_dispatch(streaming->venue->loop, task, start);
+    else if (request_fetch_is_heavy(streaming->inference->request))
+        task_threads_post(service_codecs(streaming->venue->service), task, fetch);
+    else
+        fetch(task);
 }
 
 void infer_stream_handle(struct exchange *exchange)

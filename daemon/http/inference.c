@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/checked.h"
-#include "base/clock.h"
 #include "base/mem.h"
+#include "daemon/http/raw_request.h"
 #include "daemon/http/waking.h"
+#include "daemon/service/request_wire.h"
 
 void inference_free(struct inference *inference)
 {
@@ -95,18 +95,13 @@ static bool decode_call(const struct exchange *exchange, struct infer_call *call
                              &limits, err);
 }
 
-static uint64_t timeout_of(const struct infer_call *call)
-{
-    uint64_t timeout_ns;
-    return checked_mul(call->timeout_us, NS_PER_US, &timeout_ns) ? timeout_ns : UINT64_MAX;
-}
-
 /* A body that is wrong gets its answer later, like any other. */
 static uint64_t read_timeout_ns(const struct exchange *exchange)
 {
     SCOPED(infer_call) call = {0};
     struct error ignored;
-    return decode_call(exchange, &call, &ignored) ? timeout_of(&call) : 0;
+    return decode_call(exchange, &call, &ignored) ? call_parameters_timeout_ns(&call.parameters)
+                                                  : 0;
 }
 
 static void admit_after_load(struct exchange *exchange, const struct load_wait *wait)
@@ -144,24 +139,40 @@ bool inference_is_heavy(const struct exchange *exchange)
     return json_size(exchange) > LOOP_JSON_IN_BYTES || exchange->body.size > LOOP_BODY_BYTES;
 }
 
+static bool set_input(struct request *request, const struct infer_input *input, struct error *err)
+{
+    const struct tensor *tensor = &input->tensor;
+    if (input->shm.region)
+        return request_set_shared_input(request, input->name, tensor->dtype, &tensor->shape,
+                                        &input->shm, err);
+    if (tensor->dtype == DTYPE_NONE)
+        return request_set_raw_strings(request, input->name, &tensor->shape, input->raw, err);
+    return request_set_input(request, input->name, tensor, err);
+}
+
 static bool fill_request(struct inference *inference, struct exchange *exchange, struct error *err)
 {
     struct infer_call *call = &inference->call;
+    struct request *request = inference->request;
+    if (exchange->body.size && json_size(exchange) == 0) {
+        call->parameters.binary_outputs = true;
+        return raw_request_fill(request,
+                                (struct byte_string){exchange->body.data, exchange->body.size},
+                                exchange->venue->settings->max_tensor_bytes, err);
+    }
     if (!decode_call(exchange, call, err))
         return false;
     exchange_adopt_id(exchange, call->id);
     if (!call->borrows_body)
         exchange_drop_body(exchange);
 
-    struct request *request = inference->request;
-    if (!request->timeout_ns) /* else it is what the wait for the model's load has left */
-        request->timeout_ns = timeout_of(call);
-    request->priority = call->priority;
+    request_set_parameters(request, &call->parameters);
     for (size_t i = 0; i < call->n_inputs; i++)
-        if (!request_set_input(request, call->inputs[i].name, &call->inputs[i].tensor, err))
+        if (!set_input(request, &call->inputs[i], err))
             return false;
     for (size_t i = 0; i < call->n_outputs; i++)
-        if (!request_want_output(request, call->outputs[i].name, err))
+        if (!request_want_output_as(request, call->outputs[i].name, &call->outputs[i].parameters,
+                                    err))
             return false;
     return true;
 }
@@ -182,8 +193,9 @@ void inference_describe(struct inference *inference, const struct reply *reply)
     for (size_t i = 0; i < reply->n_outputs; i++)
         inference->outputs[i] = (struct infer_output){
             .name = reply->outputs[i].name,
-            .tensor = reply->outputs[i].tensor,
-            .binary = call->n_outputs ? call->outputs[i].binary : call->binary_outputs,
+            .tensor = reply_output_wire(&reply->outputs[i]),
+            .binary = call->n_outputs ? call->outputs[i].binary : call->parameters.binary_outputs,
+            .is_shared = reply_output_is_shared(&reply->outputs[i]),
         };
     inference->answer = (struct infer_answer){
         .model_name = version->name,

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "daemon/http/content_coding.h"
 #include "daemon/http/routes.h"
 #include "daemon/http/tls.h"
 #include "daemon/http/traffic.h"
@@ -149,12 +150,16 @@ static enum MHD_Result on_whole_body(struct connection *connection)
     pace_rest(&connection->pace);
     if (!exchange->status && connection->lobby->is_stopping)
         refuse(exchange, "the server is shutting down");
-    if (!exchange->status)
+    if (!exchange->status && exchange->body.coding != CODING_IDENTITY)
+        content_coding_inflate(exchange);
+    else if (!exchange->status)
         exchange->handle(exchange);
     if (!exchange->is_suspended)
+        content_coding_deflate(exchange);
+    if (!exchange->is_suspended)
         return send_answer(connection);
-    if (connection->has_hung_up && exchange->abandon)
-        exchange->abandon(exchange);
+    if (connection->has_hung_up)
+        exchange_abandon(exchange);
     return MHD_YES;
 }
 
@@ -427,9 +432,8 @@ void lobby_attend_watch(struct lobby *lobby)
         connection->has_hung_up = true;
         /* libmicrohttpd misses a hang-up that comes together with part of a body. */
         MHD_set_connection_option(connection->mhd, MHD_CONNECTION_OPTION_TIMEOUT, HUNG_UP_S);
-        struct exchange *exchange = connection->exchange;
-        if (exchange && (exchange->is_suspended || exchange->status) && exchange->abandon)
-            exchange->abandon(exchange);
+        if (connection->exchange)
+            exchange_abandon(connection->exchange);
     }
     lobby->venue.has_work = true;
 }

@@ -7,12 +7,14 @@
 #include "daemon/http/infer_stream.h"
 #include "daemon/http/inference.h"
 #include "daemon/http/origin.h"
+#include "daemon/http/shared_memory.h"
 #include "daemon/http/status.h"
 
 enum { MAX_SEGMENTS = 8 };
 enum { SMALL_BODY_BYTES = 64 << 10 }; /* jansson's tree can be 80 times the size of its text */
 
-/* In a pattern, NAME is a model's name, and MODEL is that with an optional /versions/N. */
+/* In a pattern, NAME is a model's name, and MODEL is that with an optional /versions/N. REGION is
+ * the name of a region of shared memory. */
 static const struct route {
     const char *method;
     const char *pattern[MAX_SEGMENTS];
@@ -44,6 +46,33 @@ static const struct route {
      {"v2", "repository", "models", "NAME", "unload"},
      .handle = control_unload,
      .manages = true},
+    {"GET", {"v2", "systemsharedmemory", "status"}, .handle = shared_memory_status},
+    {"GET",
+     {"v2", "systemsharedmemory", "region", "REGION", "status"},
+     .handle = shared_memory_status},
+    {"POST",
+     {"v2", "systemsharedmemory", "region", "REGION", "register"},
+     .handle = shared_memory_register,
+     .manages = true},
+    {"POST",
+     {"v2", "systemsharedmemory", "unregister"},
+     .handle = shared_memory_unregister,
+     .manages = true},
+    {"POST",
+     {"v2", "systemsharedmemory", "region", "REGION", "unregister"},
+     .handle = shared_memory_unregister,
+     .manages = true},
+    {"GET", {"v2", "cudasharedmemory", "status"}, .handle = shared_memory_cuda_status},
+    {"GET",
+     {"v2", "cudasharedmemory", "region", "REGION", "status"},
+     .handle = shared_memory_cuda_status},
+    {"POST",
+     {"v2", "cudasharedmemory", "region", "REGION", "register"},
+     .handle = shared_memory_cuda_register},
+    {"POST", {"v2", "cudasharedmemory", "unregister"}, .handle = shared_memory_cuda_unregister},
+    {"POST",
+     {"v2", "cudasharedmemory", "region", "REGION", "unregister"},
+     .handle = shared_memory_cuda_unregister},
 };
 
 bool routes_is_health(const char *path)
@@ -68,11 +97,13 @@ static bool split_path(char *path, const char *segments[MAX_SEGMENTS])
 
 static bool match(const char *const *pattern, const char *const *segment, struct exchange *exchange)
 {
-    exchange->model = exchange->version = NULL;
+    exchange->model = exchange->version = exchange->region = NULL;
     for (; *pattern && *segment; pattern++, segment++) {
         bool may_have_version = strcmp(*pattern, "MODEL") == 0;
         if (may_have_version || strcmp(*pattern, "NAME") == 0)
             exchange->model = *segment;
+        else if (strcmp(*pattern, "REGION") == 0)
+            exchange->region = *segment;
         else if (strcmp(*pattern, *segment) != 0)
             return false;
         if (may_have_version && segment[1] && strcmp(segment[1], "versions") == 0 && segment[2]) {
@@ -147,6 +178,9 @@ void routes_admit(struct exchange *exchange, const char *method)
         return;
     }
     exchange->handle = route->handle;
+    /* As in Triton, only a model's answers are compressed: its asyncio client inflates no others.
+     */
+    exchange->packing.is_allowed = route->admit != NULL;
     if (route->admit)
         route->admit(exchange);
     else if (!exchange_expect_body(exchange, SMALL_BODY_BYTES, "this route's limit", 0, &err))

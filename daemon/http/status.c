@@ -33,8 +33,9 @@ void status_ready(struct exchange *exchange)
 void status_server(struct exchange *exchange)
 {
     json_begin_named(&exchange->text, exchange->venue->settings->server_name);
-    buffer_puts(&exchange->text, ",\"version\":\"" PACKAGE_VERSION "\",\"extensions\":"
-                                 "[\"binary_tensor_data\",\"model_repository\",\"statistics\"]}");
+    buffer_puts(&exchange->text, ",\"version\":\"" PACKAGE_VERSION "\",\"extensions\":[");
+    for (const char *const *name = door_extensions(exchange->venue->door); *name; name++)
+        buffer_printf(&exchange->text, "\"%s\"%s", *name, name[1] ? "," : "]}");
     exchange_answer(exchange);
 }
 

@@ -26,6 +26,17 @@ static inline bool door_has_room(const struct door *door)
     return atomic_load(&door->connections) < door->max_connections;
 }
 
+/* The protocol's extensions that the server's metadata lists. NULL ends them. */
+static inline const char *const *door_extensions(const struct door *door)
+{
+    static const char *const names[] = {
+        "system_shared_memory", "binary_tensor_data", "classification",
+        "model_configuration",  "model_repository",   "parameters",
+        "schedule_policy",      "statistics",         NULL,
+    };
+    return door->settings->allows_client_shm ? names : names + 1;
+}
+
 /* What a load balancer is told. */
 static inline bool door_check_ready(const struct door *door, struct error *err)
 {

@@ -221,8 +221,10 @@ bool shm_list(struct shm_regions *regions, const char *name,
 bool shm_span_init(struct shm_span *span, struct shm_regions *regions,
                    const struct shm_place *place, bool writes, struct error *err)
 {
-    if (!check_allowed(regions, err))
+    if (!check_allowed(regions, err)) {
+        error_prefix(err, "shared_memory_region");
         return false;
+    }
     if (!place->has_size)
         return error_set(err, ERROR_INVALID, "shared_memory_region needs shared_memory_byte_size");
     pthread_mutex_lock(&regions->lock);

@@ -11,7 +11,8 @@
 
 enum { GZIP_WINDOW_BITS = MAX_WBITS + 16, MEMORY_LEVEL = 8 };
 enum { FIRST_CAPACITY = 4096, GZIP_TRAILER_BYTES = 8, BEST_RATIO = 1032, USUAL_RATIO = 4 };
-enum { FULL_WEIGHT = 1000, NO_WEIGHT = -1 };
+enum { SAMPLE_BYTES = 2 << 10, STRETCH_BYTES = 128 << 10 };
+enum { FULL_WEIGHT = 1000 };
 
 static const char *const names[] = {
     [CODING_IDENTITY] = "identity", [CODING_GZIP] = "gzip", [CODING_DEFLATE] = "deflate"};
@@ -68,22 +69,16 @@ static int read_weight(const char *at)
 
 enum coding coding_choose(const char *accepted)
 {
-    int weights[] = {NO_WEIGHT, NO_WEIGHT, NO_WEIGHT}, of_others = NO_WEIGHT;
+    enum coding best = CODING_IDENTITY;
+    int best_weight = 0;
     for (const char *at = accepted; at && *at; at += strcspn(at, ",")) {
         at += strspn(at, ", \t");
         size_t length = strcspn(at, ",; \t");
-        enum coding coding;
-        if (find_coding(at, length, &coding))
-            weights[coding] = read_weight(at + length);
-        else if (is_word(at, length, "*"))
-            of_others = read_weight(at + length);
+        int weight = read_weight(at + length);
+        if (weight > best_weight && find_coding(at, length, &best))
+            best_weight = weight;
     }
-    for (size_t i = 0; i < COUNT_OF(weights); i++)
-        if (weights[i] == NO_WEIGHT)
-            weights[i] = of_others;
-    enum coding best =
-        weights[CODING_DEFLATE] > weights[CODING_GZIP] ? CODING_DEFLATE : CODING_GZIP;
-    return weights[best] > 0 && weights[best] >= weights[CODING_IDENTITY] ? best : CODING_IDENTITY;
+    return best;
 }
 
 void coded_clear(struct coded *coded)
@@ -202,23 +197,54 @@ bool coded_inflate(struct coded *out, enum coding coding, const void *data, size
     return ok;
 }
 
+static int put(z_stream *z, struct coded *out, const uint8_t *at, size_t size_bytes, int flush)
+{
+    z->next_in = at;
+    int status = step(z, deflate, flush, at + size_bytes, out);
+    return status == Z_BUF_ERROR ? Z_OK : status; /* there was nothing to do */
+}
+
+static int set_level(z_stream *z, struct coded *out, int level)
+{
+    int status = deflateParams(z, level, Z_DEFAULT_STRATEGY);
+    out->size = (size_t)((char *)z->next_out - out->data);
+    return status;
+}
+
+/* Floats shrink by 7% at 30 MB a second, which no network repays. So if a stretch's beginning
+ * hardly shrinks, its rest is stored, at sixty times that speed. */
+static int put_stretch(z_stream *z, struct coded *out, const uint8_t *at, size_t size_bytes)
+{
+    if (size_bytes / 2 < SAMPLE_BYTES)
+        return put(z, out, at, size_bytes, Z_NO_FLUSH);
+    int status = put(z, out, at, 0, Z_BLOCK);
+    size_t before = out->size;
+    if (status == Z_OK)
+        status = put(z, out, at, SAMPLE_BYTES, Z_BLOCK);
+    bool is_dense = out->size - before > SAMPLE_BYTES - SAMPLE_BYTES / 8;
+    if (status == Z_OK && is_dense)
+        status = set_level(z, out, Z_NO_COMPRESSION);
+    if (status == Z_OK)
+        status = put(z, out, at + SAMPLE_BYTES, size_bytes - SAMPLE_BYTES, Z_BLOCK);
+    return status == Z_OK && is_dense ? set_level(z, out, Z_BEST_SPEED) : status;
+}
+
 static bool deflate_all(z_stream *z, struct coded *out, const struct iovec *pieces, size_t count,
                         struct error *err)
 {
     size_t size_bytes = 0;
     for (size_t i = 0; i < count; i++)
         size_bytes += pieces[i].iov_len;
-    if (!grow(out, deflateBound(z, size_bytes), err))
+    /* The second term is ample for the ends of blocks that the stretches add. */
+    if (!grow(out, deflateBound(z, size_bytes) + size_bytes / 64, err))
         return false;
     int status = Z_OK;
-    for (size_t i = 0; i < count; i++) {
-        z->next_in = pieces[i].iov_len ? pieces[i].iov_base : "";
-        const uint8_t *end = z->next_in + pieces[i].iov_len;
-        while (status == Z_OK && z->next_in != end)
-            status = step(z, deflate, Z_NO_FLUSH, end, out);
-    }
-    while (status == Z_OK)
-        status = step(z, deflate, Z_FINISH, z->next_in, out);
+    for (size_t i = 0; i < count; i++)
+        for (size_t at = 0; status == Z_OK && at < pieces[i].iov_len; at += STRETCH_BYTES)
+            status = put_stretch(z, out, (const uint8_t *)pieces[i].iov_base + at,
+                                 MIN(STRETCH_BYTES, pieces[i].iov_len - at));
+    if (status == Z_OK)
+        status = put(z, out, (const uint8_t *)"", 0, Z_FINISH);
     return status == Z_STREAM_END || error_set(err, ERROR_INTERNAL, "zlib failed with %d", status);
 }
 

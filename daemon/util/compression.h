@@ -1,5 +1,5 @@
 /* daemon/util/compression.h: gzip and deflate, over zlib, within a limit and a budget. Inflating
- * does some 200 MB a second and deflating 30, so an event loop should do only a few kilobytes. */
+ * does some 200 MB a second and deflating 80, so an event loop should do only a few kilobytes. */
 #pragma once
 #include <sys/uio.h>
 
@@ -10,7 +10,7 @@ enum coding { CODING_IDENTITY, CODING_GZIP, CODING_DEFLATE };
 const char *coding_name(enum coding coding);
 /* Reads a Content-Encoding or grpc-encoding, which may be NULL. False if it is none of ours. */
 bool coding_parse(const char *name, enum coding *coding);
-/* The best for an Accept-Encoding or grpc-accept-encoding, by its q-values. It may be NULL. */
+/* The first with the highest q-value in an Accept-Encoding, which may be NULL. */
 enum coding coding_choose(const char *accepted);
 
 /* Bytes that are charged to a budget. Start from {.budget}, which may be NULL. */

@@ -15,6 +15,7 @@ daemon_tests = \
 	%D%/test_configuration.py \
 	%D%/test_devices.py \
 	%D%/test_eviction.py \
+	%D%/test_extensions.py \
 	%D%/test_gpu_module.py \
 	%D%/test_installed_files.py \
 	%D%/test_life_cycle.py \
@@ -34,6 +35,7 @@ daemon_tests = \
 	%D%/test_socket.py \
 	%D%/test_starvation.py \
 	%D%/test_streams.py \
+	%D%/test_system_shm.py \
 	%D%/test_tls.py \
 	%D%/test_triton_flags.py
 

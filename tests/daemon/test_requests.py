@@ -206,16 +206,12 @@ class Inference(ServingTest):
                 self.assertRegex(stream.read(), b"^HTTP/1.1 400")
 
     def test_what_would_change_the_answer_is_refused_by_name(self):
-        with self.refusal(501, "unsupported", "classification"):
-            self.post(GOOD, outputs=[{"name": "y", "parameters": {"classification": 3}}])
         with self.refusal(501, "unsupported", "shared_memory_region"):
             self.post(GOOD, outputs=[{"name": "y", "parameters": {"shared_memory_region": "r"}}])
         with self.refusal(501, "unsupported", "sequence_id"):
             self.post(GOOD, parameters={"sequence_id": 7})
         with self.refusal(501, "unsupported", "Content-Encoding", "br"):
             self.client.send("POST", INFER, b"...", {"Content-Encoding": "br"})
-        with self.refusal(400, "invalid", "raw request"):
-            self.client.send("POST", INFER, bytes(16), {HEADER_LENGTH: "0"})
 
     def test_a_huge_claimed_body_is_refused_from_the_headers(self):
         raw = self.raw_socket()

@@ -3,6 +3,7 @@
 
 #include "base/mem.h"
 #include "protocol/infer_json.h"
+#include "protocol/strings_json.h"
 #include "protocol/tensor_json.h"
 #include "tests/fuzz/target.h"
 
@@ -18,6 +19,19 @@ static void check_round_trip(const struct tensor *tensor)
     FUZZ_CHECK(tensor_json_scan(text.data, text.data + text.size, &copy, &err));
     tensor_json_print(&text_again, &copy);
     FUZZ_CHECK(!text_again.failed && strcmp(text.data, text_again.data) == 0);
+}
+
+static void check_strings(const struct infer_input *input)
+{
+    struct error err = {0};
+    if (!byte_strings_check(input->raw, &input->tensor.shape, &err)) {
+        FUZZ_CHECK(!input->allocation); /* what came as JSON was written by us */
+        fuzz_check_error(&err);
+        return;
+    }
+    SCOPED(buffer) text = {0};
+    strings_json_print(&text, input->raw);
+    FUZZ_CHECK(!text.failed && text.size <= strings_json_max_length(input->raw));
 }
 
 /* A zero byte ends the JSON, and binary tensors follow it. */
@@ -36,9 +50,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error err = {0};
     if (!infer_call_decode(&call, body, body_size, head_size, &limits, &err))
         fuzz_check_error(&err);
-    for (size_t i = 0; i < call.n_inputs; i++)
-        if (dtype_size(call.inputs[i].tensor.dtype) && call.inputs[i].tensor.data)
+    for (size_t i = 0; i < call.n_inputs; i++) {
+        if (call.inputs[i].raw.data)
+            check_strings(&call.inputs[i]);
+        else if (call.inputs[i].tensor.data)
             check_round_trip(&call.inputs[i].tensor);
+    }
     infer_call_clear(&call);
     FUZZ_CHECK(budget.used_bytes == 0);
     return 0;

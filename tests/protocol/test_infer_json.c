@@ -82,7 +82,8 @@ TEST(every_member_of_a_request_arrives)
     trial_init(&t);
     ASSERT_OK(decode(&t, full_request), t.err);
     ck_assert_str_eq(t.call.id, "caf\xc3\xa9");
-    ck_assert(t.call.timeout_us == 250 && t.call.priority == 2 && t.call.binary_outputs);
+    ck_assert(t.call.parameters.timeout_us == 250 && t.call.parameters.priority == 2 &&
+              t.call.parameters.binary_outputs);
     ck_assert(t.call.n_inputs == 2 && t.call.n_outputs == 2 && !t.call.borrows_body);
     const struct tensor *a = &t.call.inputs[0].tensor, *b = &t.call.inputs[1].tensor;
     ck_assert_str_eq(t.call.inputs[0].name, "a");
@@ -194,7 +195,14 @@ TEST(a_bad_tensor_is_refused_with_the_position)
         {"FP32", "[0,4294967296,4294967296]", "[]", "overflows"},
         {"FP32", "1", "[1]", "\"shape\" must be an array, not a number"},
         {"float32", "[1]", "[1]", "'float32' is none of BOOL, UINT8"},
-        {"BYTES", "[1]", "[']}']", "'BYTES' is none of"},
+        {"BYTES", "[2]", "[']}']", "data has 1 elements, but shape [2] needs 2"},
+        {"BYTES", "[2]", "['a',1]", "data[1]: expected a string or {\"b64\""},
+        {"BYTES", "[2]", "['',{'b64':'a*'}]", "element 1: the text is not base64"},
+        {"BYTES", "[1]", "['ab\\ud83d']", "not valid JSON at its byte 2"},
+        {"BYTES", "[1]", "['\\ude00']", "not valid JSON at its byte 0"},
+        {"BYTES", "[1]", "['\\u12']", "not valid JSON at its byte 0"},
+        {"BYTES", "[1]", "['\xff\xd8']", "send bytes that are no text as {\"b64\""},
+        {"FP32", "[1]", "[{'b64':'AAAAAA=='}]", "data[0]"},
     };
     SCOPED(trial) t;
     trial_init(&t);
@@ -237,16 +245,33 @@ TEST(a_bad_request_is_refused_with_the_cause)
         ASSERT_REFUSED(t, decode(&t, cases[i].json), ERROR_INVALID, cases[i].words);
 }
 
+TEST(bytes_come_as_strings_or_as_base64)
+{
+    static const char raw[] = "\0\0\0\0"
+                              "\5\0\0\0]}\"\\\n"
+                              "\x0b\0\0\0\0A\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80"
+                              "\4\0\0\0\xff\xd8\xff\0";
+    SCOPED(trial) t;
+    trial_init(&t);
+    ASSERT_OK(
+        decode_tensor(&t, "BYTES", "[2,2]",
+                      "[['', ']}\\'\\\\\\n'], ['\\u0000\\u0041\\u00E9\xe2\x82\xac\\ud83d\\ude00',"
+                      " { 'b64' : '\\/9j/AA==' }]]"),
+        t.err);
+    ck_assert_uint_eq(t.call.inputs[0].raw.size, sizeof raw - 1);
+    ck_assert_mem_eq(t.call.inputs[0].raw.data, raw, sizeof raw - 1);
+    ASSERT_OK(decode_tensor(&t, "BYTES", "[]", "''"), t.err);
+    ck_assert_uint_eq(t.call.inputs[0].raw.size, 4);
+}
+
 TEST(parameters_that_would_change_the_answer_are_not_ignored)
 {
     SCOPED(trial) t;
     trial_init(&t);
-    ASSERT_REFUSED(
-        t, decode(&t, "{'inputs':[],'outputs':[{'name':'y','parameters':{'classification':3}}]}"),
-        ERROR_UNSUPPORTED, "output 'y': parameter \"classification\"");
-    ASSERT_REFUSED(
-        t, decode(&t, "{'inputs':[{'name':'x','parameters':{'shared_memory_region':'r'}}]}"),
-        ERROR_UNSUPPORTED, "shared memory");
+    ASSERT_REFUSED(t, decode(&t, "{'inputs':[{'name':'x','parameters':{'classification':3}}]}"),
+                   ERROR_INVALID, "input 'x': parameter \"classification\"");
+    ASSERT_REFUSED(t, decode(&t, "{'inputs':[],'parameters':{'shared_memory_region':'r'}}"),
+                   ERROR_INVALID, "shared_memory_region");
     ASSERT_REFUSED(t, decode(&t, "{'inputs':[],'parameters':{'sequence_id':'s'}}"),
                    ERROR_UNSUPPORTED, "sequence_id");
 }
@@ -393,10 +418,10 @@ TEST(a_reply_has_the_form_that_clients_expect)
     float reals[] = {0.1F, -__builtin_inff()};
     uint8_t flag = 1;
     const struct infer_output outputs[] = {
-        {"a\"", {DTYPE_F32, {2, {1, 2}}, reals}, false},
-        {"b", {DTYPE_F32, {1, {2}}, reals}, true},
-        {"c", {DTYPE_BOOL, {0, {0}}, &flag}, false},
-        {"d", {DTYPE_I64, {2, {0, 3}}, NULL}, false},
+        {"a\"", {DTYPE_F32, {2, {1, 2}}, {(char *)reals, sizeof reals}}, .binary = false},
+        {"b", {DTYPE_F32, {1, {2}}, {(char *)reals, sizeof reals}}, .binary = true},
+        {"c", {DTYPE_BOOL, {0, {0}}, {(char *)&flag, 1}}, .binary = false},
+        {"d", {DTYPE_I64, {2, {0, 3}}, {NULL, 0}}, .binary = false},
     };
     struct infer_answer answer = {"m", "1", "7", outputs, COUNT_OF(outputs)};
     struct error err;

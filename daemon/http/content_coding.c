@@ -1,0 +1,79 @@
+#include "daemon/http/content_coding.h"
+
+#include "base/mem.h"
+
+enum { LOOP_DEFLATE_BYTES = 8 << 10 }; /* some 100 microseconds */
+
+static void inflate_body(struct exchange *exchange)
+{
+    struct body *body = &exchange->body;
+    struct budget *budget = service_budget(exchange->venue->service);
+    SCOPED(coded) plain = {.budget = budget, .padding = body->padding};
+    struct error err;
+    if (!coded_inflate(&plain, body->coding, body->data, body->size, body->limit, body->limit_name,
+                       &err)) {
+        error_prefix(&err, "the request's body");
+        if (exchange->model)
+            error_prefix(&err, "model '%s'", exchange->model);
+        exchange_fail(exchange, &err);
+        return;
+    }
+    struct body inflated = *body;
+    body_clear(body, budget);
+    inflated.coding = CODING_IDENTITY;
+    inflated.memory = plain.memory;
+    inflated.data = plain.data;
+    inflated.size = plain.size;
+    inflated.capacity = plain.capacity;
+    *body = inflated;
+    plain = (struct coded){0};
+}
+
+/* Even a few kilobytes may inflate to megabytes, so none of this is for the loop. */
+void content_coding_inflate(struct exchange *exchange)
+{
+    exchange->is_coding = true;
+    exchange_offload(exchange, inflate_body);
+}
+
+static enum MHD_Result copy_header(void *exchange, enum MHD_ValueKind kind UNUSED, const char *name,
+                                   const char *value)
+{
+    exchange_add_header(exchange, name, value);
+    return MHD_YES;
+}
+
+static void deflate_answer(struct exchange *exchange)
+{
+    struct packing *packing = &exchange->packing;
+    AUTO_FREE struct iovec *pieces = MOVE(packing->pieces);
+    struct coded *packed = &packing->packed;
+    packed->budget = service_budget(exchange->venue->service);
+    struct error ignored;
+    if (!coded_deflate(packed, packing->coding, pieces, packing->n_pieces, &ignored))
+        return;
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(packed->size, packed->data, MHD_RESPMEM_PERSISTENT);
+    if (!response)
+        return;
+    struct MHD_Response *plain = exchange->response;
+    exchange->response = response;
+    MHD_get_response_headers(plain, copy_header, exchange);
+    MHD_destroy_response(plain);
+    exchange_add_header(exchange, MHD_HTTP_HEADER_CONTENT_ENCODING, coding_name(packing->coding));
+}
+
+void content_coding_deflate(struct exchange *exchange)
+{
+    const struct packing *packing = &exchange->packing;
+    if (!packing->pieces || !exchange->response)
+        return;
+    size_t size_bytes = 0;
+    for (size_t i = 0; i < packing->n_pieces; i++)
+        size_bytes += packing->pieces[i].iov_len;
+    exchange->is_coding = size_bytes > LOOP_DEFLATE_BYTES;
+    if (exchange->is_coding)
+        exchange_offload(exchange, deflate_answer);
+    else
+        deflate_answer(exchange);
+}

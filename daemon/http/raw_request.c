@@ -1,0 +1,87 @@
+#include "daemon/http/raw_request.h"
+
+#include "daemon/service/model_config.h"
+#include "daemon/service/request_wire.h"
+
+/* A batch is one row, as in Triton, unless nothing else can vary. */
+static bool find_open_axis(const struct version *version, struct shape *shape, int *open_axis)
+{
+    int count = 0;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] < 0) {
+            count++;
+            *open_axis = axis;
+        }
+    }
+    if (count == 2 && shape->dims[0] < 0 && model_config_max_batch_size(version) > 0) {
+        shape->dims[0] = 1;
+        return true;
+    }
+    return shape->rank != RANK_UNKNOWN && count <= 1;
+}
+
+static bool fit_shape(const struct version *version, struct tensor *tensor, size_t size_bytes,
+                      struct error *err)
+{
+    const struct port *port = version->ports.inputs;
+    struct shape *shape = &tensor->shape;
+    int open_axis = -1;
+    if (!find_open_axis(version, shape, &open_axis))
+        return error_set(err, ERROR_INVALID,
+                         "more than one size of input '%s' varies, so the body's length cannot "
+                         "tell its shape",
+                         port->name);
+    if (open_axis >= 0)
+        shape->dims[open_axis] = 1;
+    size_t unit_bytes = shape_is_valid(shape) ? tensor_bytes(tensor) : 0;
+    if (unit_bytes == 0 || (open_axis < 0 ? size_bytes != unit_bytes : size_bytes % unit_bytes))
+        return error_set(err, ERROR_INVALID,
+                         "the body has %zu bytes, but input '%s' (%s %s) takes %s%zu", size_bytes,
+                         port->name, dtype_wire_name(port->dtype), shape_text(&port->shape).text,
+                         open_axis < 0 ? "" : "a multiple of ", unit_bytes);
+    if (open_axis >= 0)
+        shape->dims[open_axis] = (int64_t)(size_bytes / unit_bytes);
+    return true;
+}
+
+static bool fill_strings(struct request *request, const struct port *port, struct byte_string body,
+                         struct error *err)
+{
+    struct byte_string *item = request_allocate(request, sizeof *item, err);
+    if (!item)
+        return false;
+    *item = body;
+    struct string_tensor strings = {{.rank = MAX(port->shape.rank, 0)}, item};
+    for (int axis = 0; axis < strings.shape.rank; axis++)
+        strings.shape.dims[axis] = 1;
+    return request_set_strings(request, port->name, &strings, err);
+}
+
+static bool fill(struct request *request, struct byte_string body, size_t max_tensor_bytes,
+                 struct error *err)
+{
+    const struct ports *ports = &request->version->ports;
+    if (ports->n_inputs != 1)
+        return error_set(err, ERROR_INVALID, "the model must have one input, but has %zu",
+                         ports->n_inputs);
+    if (body.size > max_tensor_bytes)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "the tensor has %zu bytes, but --max-tensor-size is %zu", body.size,
+                         max_tensor_bytes);
+    const struct port *port = ports->inputs;
+    if (port->dtype == DTYPE_NONE)
+        return fill_strings(request, port, body, err);
+    struct tensor tensor = {port->dtype, port->shape, (void *)body.data};
+    request->has_raw_inputs = port->dtype == DTYPE_BOOL;
+    return fit_shape(request->version, &tensor, body.size, err) &&
+           request_set_input(request, port->name, &tensor, err);
+}
+
+bool raw_request_fill(struct request *request, struct byte_string body, size_t max_tensor_bytes,
+                      struct error *err)
+{
+    if (fill(request, body, max_tensor_bytes, err))
+        return true;
+    error_prefix(err, "Inference-Header-Content-Length is 0, which makes this a raw request");
+    return false;
+}
