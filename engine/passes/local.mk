@@ -1,5 +1,6 @@
 engine_sources += \
 	%D%/chain.c \
+	%D%/flat_index.c %D%/flat_index.h \
 	%D%/fold.c \
 	%D%/fuse.c \
 	%D%/idioms.c \

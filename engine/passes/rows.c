@@ -7,12 +7,14 @@
 
 #include "base/mem.h"
 #include "engine/ops/ops.h"
+#include "engine/passes/flat_index.h"
 
 struct tracker {
     struct rows_proof *proof;
-    int *axes;       /* by value id: where the rows are */
-    int *input_axes; /* the same for the current node's inputs */
-    int rows_symbol; /* that of the counting input */
+    int *axes;               /* by value id: where the rows are */
+    int *input_axes;         /* the same for the current node's inputs */
+    struct flat_index *flat; /* by value id */
+    int rows_symbol;         /* that of the counting input */
     bool is_ragged;
 };
 
@@ -134,6 +136,9 @@ static void visit(struct graph *graph, struct node *node, void *context)
         let_reshape_keep_rows(graph, tracker, node);
 
     int axis = follow_rows(tracker, node);
+    if (!tracker->is_ragged)
+        axis = flat_index_follow(tracker->flat, node, tracker->input_axes, axis,
+                                 graph->inputs[0].value->type.dims[0]);
     if (axis == ROWS_MIXED)
         give_up(proof, "node %.150s (%s) may mix the rows of a batch", node->name, node->op->name);
     for (size_t i = 0; i < node->n_outputs; i++)
@@ -196,9 +201,11 @@ static void track(struct graph *graph, struct tracker *tracker)
         give_up(proof, "%.250s", graph->error.message);
         graph->error.code = ERROR_NONE;
     }
-    for (size_t i = 0; i < graph->n_outputs && proof->is_proved; i++)
-        if (tracker->axes[graph->outputs[i].value->id] != 0)
+    for (size_t i = 0; i < graph->n_outputs && proof->is_proved; i++) {
+        size_t id = graph->outputs[i].value->id;
+        if (tracker->axes[id] != 0 || flat_index_is_midway(&tracker->flat[id]))
             give_up(proof, "output %.150s cannot be split by row", graph->outputs[i].name);
+    }
 }
 
 bool rows_prove(struct graph *graph, struct rows_proof *proof)
@@ -217,14 +224,15 @@ bool rows_prove(struct graph *graph, struct rows_proof *proof)
         is_ragged |= (node->op->traits & OP_RAGGED) != 0;
     }
     AUTO_FREE int *axes = mem_new(graph->n_values + max_inputs, sizeof *axes);
+    AUTO_FREE struct flat_index *flat = mem_new(graph->n_values, sizeof *flat);
     AUTO_FREE struct dim *declared = mem_new(graph->n_inputs, sizeof *declared);
     proof->leaders = graph_alloc(graph, graph->n_inputs, sizeof *proof->leaders);
-    if (!axes || !declared || !proof->leaders)
+    if (!axes || !flat || !declared || !proof->leaders)
         return error_no_memory(&graph->error);
     for (size_t i = 0; i < graph->n_inputs; i++)
         declared[i] = graph->inputs[i].value->type.dims[0];
 
-    track(graph, &(struct tracker){proof, axes, axes + graph->n_values, 0, is_ragged});
+    track(graph, &(struct tracker){proof, axes, axes + graph->n_values, flat, 0, is_ragged});
     if (proof->is_proved) {
         proof->has_rows = true;
         proof->is_ragged = is_ragged;

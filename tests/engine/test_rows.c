@@ -44,6 +44,42 @@ TEST(rows_that_meet_are_never_merged)
             "%s", bodies[i]);
 }
 
+TEST(a_flat_index_is_followed_only_while_it_stays_in_its_row)
+{
+    static const struct {
+        const char *stride, *positions, *table, *result;
+        bool merges;
+    } cases[] = {
+        {"t", "t", "x", "l = Reshape(g, {-1}); a = Shape(at); y = Reshape(l, a)", true},
+        {"t", "t", "x", "y = Unary(g) kind=neg", true},
+        {"one", "t", "x", "y = Unary(g) kind=neg", false},
+        {"n", "t", "x", "y = Unary(g) kind=neg", false},
+        {"t", "u", "x", "y = Unary(g) kind=neg", false},
+        {"t", "t", "other", "y = Unary(g) kind=neg", false},
+        {"t", "t", "turned", "y = Unary(g) kind=neg", false},
+        {"t", "t", "x", "y = Binary(at, at) kind=add", false},
+        {"t", "t", "x", "y = Unsqueeze(at, {2})", false},
+        {"t", "t", "x", "y = Unsqueeze(rows, {1})", false},
+        {"t", "t", "x", "y = Reshape(g, {-1})", false},
+        {"t", "t", "x", "y = Softmax(flat) axis=0", false},
+        {"t", "t", "x", "a = Shape(flat); f = Cast(a) to=f32; y = Binary(x, f) kind=div", false},
+        {"t", "t", "x", "a = Concat(t1, n1); r = Reshape(flat, a); y = Transpose(r, {1,0})", false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *text = test_format(
+            "input x: f32[N,T]; input other: f32[N,U]; const zero: i64[] = 0; const one: i64[] = 1;"
+            "s = Shape(x); n = Gather(s, zero); t = Gather(s, one); n1 = Gather(s, {0});"
+            "t1 = Gather(s, {1}); os = Shape(other); u = Gather(os, one);"
+            "turned = Transpose(x, {1,0}); rows = Range(zero, n, one); ru = Unsqueeze(rows, {1});"
+            "starts = Binary(ru, %s) kind=mul; p = Range(zero, %s, one);"
+            "at = Binary(p, starts) kind=add; flat = Reshape(%s, {-1}); g = Gather(flat, at);"
+            "%s; output y",
+            cases[i].stride, cases[i].positions, cases[i].table, cases[i].result);
+        const char *reason = info_of(text)->unmerged_reason;
+        ck_assert_msg(!reason == cases[i].merges, "case %zu: %s", i, reason ? reason : "merges");
+    }
+}
+
 TEST(resizing_keeps_rows_apart_only_at_a_scale_of_one)
 {
     static const struct {
