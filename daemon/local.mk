@@ -13,6 +13,7 @@ include %D%/service/local.mk
 include %D%/repository/local.mk
 include %D%/net/local.mk
 include %D%/monitor/local.mk
+include %D%/console/local.mk
 include %D%/http/local.mk
 include %D%/socket/local.mk
 include %D%/commands/local.mk

@@ -39,6 +39,8 @@ provides() {
     libprotobuf-c-dev) pkg-config --exists libprotobuf-c ;;
     libsystemd-dev) pkg-config --exists libsystemd ;;
     build-essential) dpkg -s build-essential ;;
+    chromium-driver) command -v chromedriver ;;
+    fonts-dejavu-core) fc-list | grep . ;;
     debhelper) command -v dh ;;
     iproute2) command -v ip ;;
     qemu-user) command -v qemu-x86_64 ;;

@@ -1,3 +1,16 @@
-EXTRA_DIST += %D%/check-deployment %D%/fuzz %D%/lib.sh %D%/lint %D%/lint-requirements.txt %D%/serve %D%/soak %D%/test %D%/test-kernels \
+EXTRA_DIST += \
+	%D%/check-deployment \
+	%D%/fuzz \
+	%D%/lib.sh \
+	%D%/lint \
+	%D%/lint-requirements.txt \
 	%D%/list_operators.py \
-	.clang-format .clang-tidy mypy.ini ruff.toml
+	%D%/serve \
+	%D%/soak \
+	%D%/test \
+	%D%/test-console \
+	%D%/test-kernels \
+	.clang-format \
+	.clang-tidy \
+	mypy.ini \
+	ruff.toml

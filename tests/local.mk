@@ -17,6 +17,7 @@ check-local:
 	@echo "The tests need Check, and Python 3 with numpy: install them and configure again." >&2
 	@false
 endif
+include %D%/console/local.mk
 include %D%/deployment/local.mk
 include %D%/soak/local.mk
 

@@ -1,5 +1,6 @@
 daemon_sources += \
 	%D%/content_coding.c %D%/content_coding.h \
+	%D%/console.c %D%/console.h \
 	%D%/control.c %D%/control.h \
 	%D%/exchange.c %D%/exchange.h \
 	%D%/infer.c %D%/infer.h \

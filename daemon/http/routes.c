@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/http/console.h"
 #include "daemon/http/control.h"
 #include "daemon/http/infer.h"
 #include "daemon/http/infer_stream.h"
@@ -20,7 +21,7 @@ static const struct route {
     const char *pattern[MAX_SEGMENTS];
     void (*handle)(struct exchange *exchange);
     void (*admit)(struct exchange *exchange); /* else a small body is expected */
-    bool is_open; /* to all, with no key: it tells only whether we are up */
+    bool is_open; /* to all, with no key: it tells at most whether we are up */
     bool manages;
 } routes[] = {
     {"POST", {"v2", "models", "MODEL", "infer"}, .handle = infer_handle, .admit = inference_admit},
@@ -31,6 +32,8 @@ static const struct route {
     {"GET", {"v2", "health", "live"}, .handle = status_live, .is_open = true},
     {"GET", {"v2", "health", "ready"}, .handle = status_ready, .is_open = true},
     {"GET", {"metrics"}, .handle = status_metrics},
+    {"GET", {"ui"}, .handle = console_page, .is_open = true},
+    {"GET", {"ui", "NAME"}, .handle = console_file, .is_open = true},
     {"GET", {"v2"}, .handle = status_server},
     {"GET", {"v2", "models"}, .handle = status_models},
     {"GET", {"v2", "models", "stats"}, .handle = status_all_stats},

@@ -21,10 +21,11 @@ static void print_phases(struct buffer *out, const struct duration *phases)
 static void print_counts(struct buffer *out, const struct stats *stats)
 {
     buffer_printf(out,
-                  ",\"last_inference\":%" PRIu64 ",\"inference_count\":%" PRIu64
-                  ",\"execution_count\":%" PRIu64 ",\"device_execution_count\":%" PRIu64
-                  ",\"inference_stats\":{",
-                  stats->last_inference_ms, stats->rows, stats->runs, stats->device_runs);
+                  ",\"load_time\":%" PRIu64 ",\"last_inference\":%" PRIu64
+                  ",\"inference_count\":%" PRIu64 ",\"execution_count\":%" PRIu64
+                  ",\"device_execution_count\":%" PRIu64 ",\"inference_stats\":{",
+                  stats->load_ms, stats->last_inference_ms, stats->rows, stats->runs,
+                  stats->device_runs);
     print_duration(out, "success", stats->success);
     print_duration(out, "fail", stats->fail);
     print_duration(out, "queue", stats->queue);

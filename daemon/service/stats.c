@@ -34,9 +34,7 @@ static void add_phases(struct duration *phases, const struct run_times *times)
 
 void stats_add_run(struct stats *stats, size_t rows, const struct run_times *times)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    stats->last_inference_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / NS_PER_MS;
+    stats->last_inference_ms = clock_epoch_ms();
     stats->rows += rows;
     stats->runs++;
     stats->row_buckets[bucket_of(rows, row_bucket_bounds, ROW_BUCKETS)]++;

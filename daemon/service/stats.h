@@ -27,7 +27,7 @@ extern const uint64_t time_bucket_bounds_ns[TIME_BUCKETS], row_bucket_bounds[ROW
 enum failure { FAILURE_REJECTED, FAILURE_CANCELED, FAILURE_BACKEND, FAILURE_OTHER, FAILURE_COUNT };
 
 struct stats {
-    uint64_t last_inference_ms; /* since the epoch */
+    uint64_t load_ms, last_inference_ms; /* since the epoch */
     uint64_t rows, runs;
     struct duration success, fail, queue, phases[PHASE_COUNT]; /* counted by the request */
     uint64_t device_runs;                                      /* those that used a GPU */

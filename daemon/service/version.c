@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/mem.h"
 
 static bool index_ports(struct name_map *map, const struct port *ports, size_t count)
@@ -46,6 +47,7 @@ struct version *version_new(const char *name, int64_t number, struct model *mode
     version->references = 1;
     version->disposer = disposer;
     pthread_mutex_init(&version->stats_lock, NULL);
+    version->stats.load_ms = clock_epoch_ms();
     queue_init(&version->queue);
     if (!version->name || !show_ports(version, ports_of_model(version->info))) {
         error_no_memory(err);

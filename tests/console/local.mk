@@ -1,0 +1,1 @@
+EXTRA_DIST += %D%/browser.py %D%/test_console.py
