@@ -12,6 +12,7 @@ noinst_LIBRARIES += %D%/libprotocol.a
 	%D%/number_print.c %D%/number_print.h \
 	%D%/number_scan.c %D%/number_scan.h \
 	%D%/powers_of_ten.c %D%/powers_of_ten.h \
+	%D%/predict_decode.c %D%/predict_encode.c %D%/predict_json.h \
 	%D%/socket_path.c %D%/socket_path.h \
 	%D%/strings_json.c %D%/strings_json.h \
 	%D%/tensor_json.c %D%/tensor_json.h

@@ -74,7 +74,7 @@ static void on_done(struct request *request)
     bool is_heavy = exchange->body.size > LOOP_BODY_BYTES; /* even to free */
     if (request->reply.error.code == ERROR_NONE) {
         inference_describe(inference, &request->reply);
-        is_heavy |= infer_answer_max_bytes(&inference->answer) > LOOP_JSON_OUT_BYTES;
+        is_heavy |= inference_max_text_bytes(inference) > LOOP_JSON_OUT_BYTES;
     }
     if (is_heavy)
         task_threads_post(service_codecs(exchange->venue->service), &exchange->task,
@@ -108,4 +108,18 @@ void infer_handle(struct exchange *exchange)
         inference->request->worker = loop_worker(exchange->venue->loop);
         decode_and_submit(&exchange->task);
     }
+}
+
+void infer_handle_predict(struct exchange *exchange)
+{
+    struct inference *inference = exchange->state;
+    struct error err;
+    inference->is_predict = true;
+    if (!exchange_header(exchange, HEAD_SIZE_HEADER)) {
+        infer_handle(exchange);
+        return;
+    }
+    error_record(&err, ERROR_INVALID, ":predict takes JSON alone, with no " HEAD_SIZE_HEADER);
+    request_refuse(inference->request, &err);
+    exchange_fail(exchange, &inference->request->reply.error);
 }

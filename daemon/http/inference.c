@@ -81,18 +81,39 @@ static size_t json_size(const struct exchange *exchange)
     return size;
 }
 
-static bool decode_call(const struct exchange *exchange, struct infer_call *call, struct error *err)
+static struct infer_limits limits_of(const struct exchange *exchange)
 {
     const struct settings *settings = exchange->venue->settings;
-    const struct infer_limits limits = {
+    return (struct infer_limits){
         .max_depth = settings->max_json_depth,
         .depth_setting = "--max-json-depth",
         .max_tensor_bytes = settings->max_tensor_bytes,
         .tensor_setting = "--max-tensor-size",
         .budget = service_budget(exchange->venue->service),
     };
+}
+
+static bool decode_call(const struct exchange *exchange, struct infer_call *call, struct error *err)
+{
+    const struct infer_limits limits = limits_of(exchange);
     return infer_call_decode(call, exchange->body.data, exchange->body.size, json_size(exchange),
                              &limits, err);
+}
+
+static bool decode_predict(const struct exchange *exchange, struct inference *inference,
+                           struct error *err)
+{
+    const struct infer_limits limits = limits_of(exchange);
+    const struct ports *ports = &inference->request->version->ports;
+    AUTO_FREE struct predict_port *inputs = mem_new(ports->n_inputs, sizeof *inputs);
+    if (!inputs)
+        return error_no_memory(err);
+    for (size_t i = 0; i < ports->n_inputs; i++) {
+        const struct port *port = &ports->inputs[i];
+        inputs[i] = (struct predict_port){port->name, port->alias, port->dtype};
+    }
+    return predict_call_decode(&inference->call, &inference->form, exchange->body.data,
+                               exchange->body.size, inputs, ports->n_inputs, &limits, err);
 }
 
 /* A body that is wrong gets its answer later, like any other. */
@@ -160,7 +181,8 @@ static bool fill_request(struct inference *inference, struct exchange *exchange,
                                 (struct byte_string){exchange->body.data, exchange->body.size},
                                 exchange->venue->settings->max_tensor_bytes, err);
     }
-    if (!decode_call(exchange, call, err))
+    if (!(inference->is_predict ? decode_predict(exchange, inference, err)
+                                : decode_call(exchange, call, err)))
         return false;
     exchange_adopt_id(exchange, call->id);
     if (!call->borrows_body)
@@ -206,16 +228,24 @@ void inference_describe(struct inference *inference, const struct reply *reply)
     };
 }
 
+size_t inference_max_text_bytes(const struct inference *inference)
+{
+    return inference->is_predict ? predict_answer_max_bytes(&inference->answer, inference->form)
+                                 : infer_answer_max_bytes(&inference->answer);
+}
+
 bool inference_encode(struct inference *inference, struct buffer *text, struct error *err)
 {
     struct budget *budget = inference->request->budget;
     budget_refund(budget, inference->text_charge_bytes);
     inference->text_charge_bytes = 0;
-    size_t max_bytes = infer_answer_max_bytes(&inference->answer);
+    size_t max_bytes = inference_max_text_bytes(inference);
     if (!budget_charge(budget, max_bytes, err)) {
         error_prefix(err, "model '%s': the reply as JSON", inference->answer.model_name);
         return false;
     }
     inference->text_charge_bytes = max_bytes;
-    return infer_answer_encode(&inference->answer, text, err);
+    return inference->is_predict
+               ? predict_answer_encode(&inference->answer, inference->form, text, err)
+               : infer_answer_encode(&inference->answer, text, err);
 }

@@ -2,7 +2,7 @@
  * describing its reply. */
 #pragma once
 #include "daemon/http/exchange.h"
-#include "protocol/infer_json.h"
+#include "protocol/predict_json.h"
 
 #define HEAD_SIZE_HEADER "Inference-Header-Content-Length"
 
@@ -14,6 +14,8 @@ struct inference {
     struct request *request;
     struct infer_call call;
     struct infer_answer answer;
+    bool is_predict; /* TensorFlow Serving's, whose answer takes the form of the call */
+    enum predict_form form;
     size_t text_charge_bytes;
     struct MHD_IoVec *pieces; /* the JSON, then each output */
     struct infer_output outputs[];
@@ -30,5 +32,6 @@ bool inference_decode(struct inference *inference, struct exchange *exchange);
 
 /* Sets `answer` from a reply to the request, or to a piece of it. */
 void inference_describe(struct inference *inference, const struct reply *reply);
+size_t inference_max_text_bytes(const struct inference *inference);
 /* Appends that answer's JSON, whose charge replaces the last one's. */
 bool inference_encode(struct inference *inference, struct buffer *text, struct error *err);

@@ -16,4 +16,6 @@ daemon_sources += \
 	%D%/status.c %D%/status.h \
 	%D%/tls.c %D%/tls.h \
 	%D%/traffic.c %D%/traffic.h \
+	%D%/v1.c %D%/v1.h \
 	%D%/waking.c %D%/waking.h
+embedded_files += %D%/openapi.json

@@ -10,6 +10,7 @@
 #include "daemon/http/origin.h"
 #include "daemon/http/shared_memory.h"
 #include "daemon/http/status.h"
+#include "daemon/http/v1.h"
 
 enum { MAX_SEGMENTS = 8 };
 enum { SMALL_BODY_BYTES = 64 << 10 }; /* jansson's tree can be 80 times the size of its text */
@@ -34,6 +35,7 @@ static const struct route {
     {"GET", {"metrics"}, .handle = status_metrics},
     {"GET", {"ui"}, .handle = console_page, .is_open = true},
     {"GET", {"ui", "NAME"}, .handle = console_file, .is_open = true},
+    {"GET", {"openapi.json"}, .handle = status_openapi},
     {"GET", {"v2"}, .handle = status_server},
     {"GET", {"v2", "models"}, .handle = status_models},
     {"GET", {"v2", "models", "stats"}, .handle = status_all_stats},
@@ -76,12 +78,46 @@ static const struct route {
     {"POST",
      {"v2", "cudasharedmemory", "region", "REGION", "unregister"},
      .handle = shared_memory_cuda_unregister},
+    {"GET", {NULL}, .handle = v1_alive, .is_open = true},
+    {"GET", {"v1", "models"}, .handle = status_models},
+    {"GET", {"v1", "models", "MODEL"}, .handle = v1_model_status},
+    {"GET", {"v1", "models", "MODEL", "metadata"}, .handle = v1_model_metadata},
+    {"POST", {"v1", "models", "MODEL", ":predict"}, infer_handle_predict, .admit = inference_admit},
 };
+
+void routes_visit(void (*visit)(void *context, const char *method, const char *const *pattern,
+                                bool is_open),
+                  void *context)
+{
+    for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)
+        visit(context, route->method, route->pattern, route->is_open);
+}
 
 bool routes_is_health(const char *path)
 {
     static const char prefix[] = "/v2/health/";
-    return strncmp(path, prefix, strlen(prefix)) == 0 || strcmp(path, "/metrics") == 0;
+    return strncmp(path, prefix, strlen(prefix)) == 0 || strcmp(path, "/metrics") == 0 ||
+           strcmp(path, "/") == 0;
+}
+
+/* Under /v1, as in TensorFlow Serving, the fixed words match in any case. */
+static bool is_v1(const char *const *segments)
+{
+    return segments[0] && strcasecmp(segments[0], "v1") == 0;
+}
+
+/* Cuts the end off /v1/models/NAME:predict, to be a segment of its own. NULL if there is none. */
+static const char *cut_verb(char *segment)
+{
+    static const char *const verbs[] = {":predict", ":classify", ":regress", ":explain"};
+    char *colon = strrchr(segment, ':');
+    for (size_t i = 0; colon && i < COUNT_OF(verbs); i++) {
+        if (strcasecmp(colon, verbs[i]) == 0) {
+            *colon = '\0';
+            return verbs[i];
+        }
+    }
+    return NULL;
 }
 
 /* Cuts first and decodes second, so that %2F stays within its segment. NULL ends the list. */
@@ -93,6 +129,9 @@ static bool split_path(char *path, const char *segments[MAX_SEGMENTS])
         if (count == MAX_SEGMENTS - 1 || length != strlen(part))
             return false;
         segments[count++] = part;
+        const char *verb = count < MAX_SEGMENTS - 1 && is_v1(segments) ? cut_verb(part) : NULL;
+        if (verb)
+            segments[count++] = verb;
     }
     segments[count] = NULL;
     return true;
@@ -100,6 +139,7 @@ static bool split_path(char *path, const char *segments[MAX_SEGMENTS])
 
 static bool match(const char *const *pattern, const char *const *segment, struct exchange *exchange)
 {
+    int (*compare)(const char *, const char *) = is_v1(segment) ? strcasecmp : strcmp;
     exchange->model = exchange->version = exchange->region = NULL;
     for (; *pattern && *segment; pattern++, segment++) {
         bool may_have_version = strcmp(*pattern, "MODEL") == 0;
@@ -107,9 +147,9 @@ static bool match(const char *const *pattern, const char *const *segment, struct
             exchange->model = *segment;
         else if (strcmp(*pattern, "REGION") == 0)
             exchange->region = *segment;
-        else if (strcmp(*pattern, *segment) != 0)
+        else if (compare(*pattern, *segment) != 0)
             return false;
-        if (may_have_version && segment[1] && strcmp(segment[1], "versions") == 0 && segment[2]) {
+        if (may_have_version && segment[1] && compare(segment[1], "versions") == 0 && segment[2]) {
             segment += 2;
             exchange->version = *segment;
         }
@@ -138,10 +178,11 @@ static const struct route *find_route(struct exchange *exchange, struct error *e
         error_record(err, ERROR_NOT_FOUND, "this port serves /metrics alone, not %s", path);
         return NULL;
     }
-    error_record(err, ERROR_NOT_FOUND,
-                 "no route has the path %s; GET /v2/models lists the models, and POST "
-                 "/v2/models/{name}/infer runs one",
-                 path);
+    if (!v1_explain_path(path, err))
+        error_record(err, ERROR_NOT_FOUND,
+                     "no route has the path %s; GET /v2/models lists the models, and POST "
+                     "/v2/models/{name}/infer runs one",
+                     path);
     return NULL;
 }
 

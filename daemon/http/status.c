@@ -12,8 +12,7 @@ void status_live(struct exchange *exchange)
     exchange_answer(exchange);
 }
 
-/* Ends an object whose text has begun. */
-static void answer_readiness(struct exchange *exchange, bool is_ready, const struct error *why_not)
+void status_answer_readiness(struct exchange *exchange, bool is_ready, const struct error *why_not)
 {
     exchange->is_probe = true;
     buffer_puts(&exchange->text, is_ready ? "\"ready\":true}" : "\"ready\":false,");
@@ -27,7 +26,7 @@ void status_ready(struct exchange *exchange)
 {
     struct error err;
     buffer_puts(&exchange->text, "{");
-    answer_readiness(exchange, door_check_ready(exchange->venue->door, &err), &err);
+    status_answer_readiness(exchange, door_check_ready(exchange->venue->door, &err), &err);
 }
 
 void status_server(struct exchange *exchange)
@@ -39,6 +38,13 @@ void status_server(struct exchange *exchange)
     exchange_answer(exchange);
 }
 
+void status_openapi(struct exchange *exchange)
+{
+    extern const char embedded_openapi_json[];
+    struct MHD_IoVec text = {embedded_openapi_json, strlen(embedded_openapi_json)};
+    exchange_answer_pieces(exchange, &text, 1, "application/json");
+}
+
 void status_model_ready(struct exchange *exchange)
 {
     struct error err;
@@ -46,7 +52,7 @@ void status_model_ready(struct exchange *exchange)
         repository_get(exchange->venue->repository, exchange->model, exchange->version, &err);
     json_begin_named(&exchange->text, exchange->model);
     buffer_puts(&exchange->text, ",");
-    answer_readiness(exchange, version, &err);
+    status_answer_readiness(exchange, version, &err);
 }
 
 static void print_ports(struct buffer *out, const char *key, const struct port *ports, size_t count)
@@ -67,8 +73,9 @@ static void print_number(void *out, struct version *version)
     json_string_print(out, version->number_text);
 }
 
-static void answer_metadata(struct exchange *exchange, struct version *version)
+static void answer_metadata(struct exchange *exchange, const struct load_wait *wait)
 {
+    struct version *version = wait->version;
     struct buffer *out = &exchange->text;
     const struct ports *ports = &version->ports;
     struct error ignored;
@@ -84,24 +91,10 @@ static void answer_metadata(struct exchange *exchange, struct version *version)
     exchange_answer(exchange);
 }
 
-static void answer_after_load(struct exchange *exchange, const struct load_wait *wait)
-{
-    answer_metadata(exchange, wait->version);
-}
-
 void status_model(struct exchange *exchange)
 {
-    static const struct waking_route after_load = {.proceed = answer_after_load};
-    struct error err;
-    bool must_wait;
-    OWNED(version) *version = repository_use(exchange->venue->repository, exchange->model,
-                                             exchange->version, &must_wait, &err);
-    if (version)
-        answer_metadata(exchange, version);
-    else if (must_wait && waking_take_over(exchange, &after_load, &err))
-        exchange->handle(exchange);
-    else
-        exchange_fail(exchange, &err);
+    static const struct waking_route route = {.proceed = answer_metadata};
+    waking_use_model(exchange, &route);
 }
 
 void status_models(struct exchange *exchange)

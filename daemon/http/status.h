@@ -5,6 +5,7 @@
 void status_live(struct exchange *exchange);
 void status_ready(struct exchange *exchange);
 void status_server(struct exchange *exchange);
+void status_openapi(struct exchange *exchange);
 void status_models(struct exchange *exchange);
 void status_all_stats(struct exchange *exchange);
 void status_metrics(struct exchange *exchange);
@@ -12,3 +13,6 @@ void status_metrics(struct exchange *exchange);
 void status_model(struct exchange *exchange);
 void status_model_ready(struct exchange *exchange);
 void status_model_stats(struct exchange *exchange);
+
+/* Ends an object whose text has begun with `ready`, and with the error if that is false. */
+void status_answer_readiness(struct exchange *exchange, bool is_ready, const struct error *why_not);

@@ -77,3 +77,17 @@ bool waking_take_over(struct exchange *exchange, const struct waking_route *rout
     exchange->abandon = abandon;
     return true;
 }
+
+void waking_use_model(struct exchange *exchange, const struct waking_route *route)
+{
+    struct error err;
+    bool must_wait;
+    OWNED(version) *version = repository_use(exchange->venue->repository, exchange->model,
+                                             exchange->version, &must_wait, &err);
+    if (version)
+        route->proceed(exchange, &(struct load_wait){.version = version});
+    else if (must_wait && waking_take_over(exchange, route, &err))
+        exchange->handle(exchange);
+    else
+        exchange_fail(exchange, &err);
+}

@@ -12,3 +12,5 @@ struct waking_route {
 /* Takes over the exchange's `handle` and `state`, so that it waits once its body is whole. */
 bool waking_take_over(struct exchange *exchange, const struct waking_route *route,
                       struct error *err);
+/* The whole `handle` of a route that describes a model: proceeds at once if it is in memory. */
+void waking_use_model(struct exchange *exchange, const struct waking_route *route);

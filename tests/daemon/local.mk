@@ -3,6 +3,7 @@ check_PROGRAMS += %D%/check_daemon
 %C%_check_daemon_SOURCES = tests/support/graph_text.c tests/support/graph_text.h \
 	%D%/test_host.c \
 	%D%/test_pace.c \
+	%D%/test_routes.c \
 	%D%/test_scheduler.c \
 	%D%/test_service.c \
 	%D%/test_sharing.c \
@@ -25,6 +26,7 @@ daemon_tests = \
 	%D%/test_metrics.py \
 	%D%/test_padding.py \
 	%D%/test_polling.py \
+	%D%/test_predict.py \
 	%D%/test_queues.py \
 	%D%/test_reports.py \
 	%D%/test_repository.py \

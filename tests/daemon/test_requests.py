@@ -54,7 +54,7 @@ class Routes(ServingTest):
                     self.client.send(method, path + route, b"{}")
 
     def test_unknown_paths_and_methods(self):
-        for path in ("/", "/v2/health", "/v2/models/double%00x", "/v2/models/double/versions", "/a" * 500):
+        for path in ("/v3", "/v2/health", "/v2/models/double%00x", "/v2/models/double/versions", "/a" * 500):
             with self.subTest(path[:30]), self.refusal(404, "not_found", "no route"):
                 self.client.get(path)
         with self.refusal(405, "invalid", "POST") as caught:

@@ -10,6 +10,7 @@ check_PROGRAMS += %D%/server %D%/client
 %C%_server_SOURCES += %D%/fuzz_http.c
 %C%_server_SOURCES += %D%/fuzz_infer_json.c
 %C%_server_SOURCES += %D%/fuzz_onnx.c
+%C%_server_SOURCES += %D%/fuzz_predict.c
 %C%_server_SOURCES += %D%/fuzz_settings.c
 %C%_server_SOURCES += %D%/fuzz_tflite.c
 %C%_server_LDADD = $(daemon_libs)

@@ -18,6 +18,10 @@ def seeds():
         yield post("/v2/models/double/infer_stream", *encode_request(rows(1, 2), binary))
         yield post("/v2/models/found/versions/1/infer", *encode_request(rows(1), binary, outputs=[{"name": "y"}]))
         yield post("/v2/models/tokens/infer", *encode_request(tokens, binary))
+    yield post("/v1/models/double/versions/1:predict", b'{"instances": [{"x": [1, 2, 3, NaN]}]}')
+    yield post("/v1/models/double:predict", b'{"inputs": [{"b64": "AAAA"}]}')
+    for path in ["/", "/v1/models/double", "/v1/models/tokens/metadata"]:
+        yield f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"
     yield post("/v2/repository/index", b'{"ready": true}', {"Authorization": "Bearer a", "Expect": "100-continue"})
     yield post("/v2/repository/models/a%20b/load", b'{"parameters": {}}')
     chunks = b"2\r\n{}\r\n0\r\n\r\n"
