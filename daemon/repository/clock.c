@@ -143,10 +143,8 @@ static struct entry *find_awaited(struct repository *repository)
 /* Files that were found wanting are not read again for every request. */
 static void wake(struct repository *repository, struct entry *entry)
 {
-    bool is_missing;
     struct error ignored;
-    if (!entry->fault || entry->may_recover ||
-        load_mark_now(repository, entry, NULL, &is_missing) != entry->tried_mark) {
+    if (load_may_succeed(repository, entry)) {
         load_entry(repository, entry, LOAD_BY_REQUEST, &ignored);
         return;
     }

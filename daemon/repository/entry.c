@@ -66,6 +66,15 @@ struct entry *entry_add(struct repository *repository, const char *name, struct 
     return entry;
 }
 
+struct entry *entry_find_or_add(struct repository *repository, const char *name, struct error *err)
+{
+    SCOPED(catalog_model) found = {0};
+    struct entry *entry = entry_find(repository, name);
+    if (entry || !catalog_find(repository->settings, name, &found, err))
+        return entry;
+    return entry_add(repository, name, err);
+}
+
 void entry_remove(struct repository *repository, struct entry *entry)
 {
     size_t place = place_of(repository, entry->name);
@@ -75,6 +84,7 @@ void entry_remove(struct repository *repository, struct entry *entry)
             (--repository->n_entries - place) * sizeof(struct entry *));
     pthread_mutex_unlock(&repository->lock);
     footprint_clear(&entry->sources);
+    region_clear(&entry->members_memory);
     mem_free(entry->home);
     mem_free(entry);
 }

@@ -4,22 +4,18 @@
 #include "daemon/repository/state.h"
 #include "daemon/util/log.h"
 
-/* A name that no file has gets no entry, so that clients cannot fill the table. */
-static struct entry *find_or_add(struct repository *repository, const char *name, struct error *err)
-{
-    SCOPED(catalog_model) found = {0};
-    struct entry *entry = entry_find(repository, name);
-    if (entry || !catalog_find(repository->settings, name, &found, err))
-        return entry;
-    return entry_add(repository, name, err);
-}
-
-static void unload(struct repository *repository, struct entry *entry)
+static void unload(struct repository *repository, struct entry *entry, bool takes_members)
 {
     bool is_missing;
     if (entry_highest(entry) || entry->is_asleep)
         log_model(LEVEL_INFO, entry->name, "model '%s' unloaded", entry->name);
     load_undo(repository, entry);
+    for (size_t i = 0; takes_members && i < entry->members.count; i++) {
+        struct entry *member = entry_find(repository, entry->members.items[i]);
+        if (member && member->is_only_a_member && !member->is_unloaded &&
+            !members_is_listed(repository, member))
+            unload(repository, member, true);
+    }
     /* A poll leaves it alone until its files change. */
     footprint_clear(&entry->sources);
     entry->tried_mark = load_mark_now(repository, entry, NULL, &is_missing);
@@ -32,12 +28,15 @@ static void run_change(struct task *task)
     struct change *change = CONTAINER_OF(task, struct change, task);
     struct repository *repository = change->repository;
     struct error *err = &change->error;
-    struct entry *entry =
-        repository_check_open(repository, err) ? find_or_add(repository, change->name, err) : NULL;
+    struct entry *entry = repository_check_open(repository, err)
+                              ? entry_find_or_add(repository, change->name, err)
+                              : NULL;
     if (entry && change->unloads) {
-        unload(repository, entry);
+        unload(repository, entry, change->unloads_dependents);
+        members_settle(repository);
         err->code = ERROR_NONE;
     } else if (entry) {
+        entry->is_only_a_member = false;
         load_entry(repository, entry, LOAD_BY_CALL, err);
     }
     clock_ask_for_chores(repository);
@@ -85,7 +84,8 @@ static bool load_first(struct repository *repository, struct error *err)
         struct entry *entry = repository->entries[i];
         if (!repository_check_open(repository, err))
             return false;
-        load_entry(repository, entry, LOAD_BY_SURVEY, err);
+        if (entry->is_loading) /* else an ensemble has loaded it */
+            load_entry(repository, entry, LOAD_BY_SURVEY, err);
         if (entry->has_bad_settings && settings->exits_on_error != CHOICE_NO)
             return error_set(err, ERROR_INVALID,
                              "the settings of model '%s' are wrong; --check lists all such faults",

@@ -34,6 +34,11 @@ static void load_clear(struct load *load)
     buffer_clear(&load->kept);
 }
 
+static bool is_called_for(const struct load *load)
+{
+    return load->cause == LOAD_BY_CALL || load->cause == LOAD_WITH_CALLED;
+}
+
 /* One version. */
 
 /* Why a file must not be read yet, or NULL. */
@@ -42,7 +47,7 @@ static const char *find_reason_to_wait(const struct load *load, const char *path
     const struct repository *repository = load->repository;
     /* Whoever starts us or calls for a load vouches for the file, unless it is plainly unfinished.
      */
-    bool is_vouched_for = load->cause == LOAD_BY_CALL || !atomic_load(&repository->is_started);
+    bool is_vouched_for = is_called_for(load) || !atomic_load(&repository->is_started);
     enum writing writing = footprint_find_writer(path);
     if (writing == WRITING_WITH_HOLES || (writing == WRITING_OPEN && !is_vouched_for))
         return "is still open for writing";
@@ -95,12 +100,15 @@ static bool prepare(struct load *load, const struct model_file *file, struct err
 {
     struct repository *repository = load->repository;
     struct resident *resident = load->resident;
-    struct model *model = read_model(load, file, err);
+    bool is_ensemble = load->source.settings.n_steps > 0;
+    struct model *model = is_ensemble ? NULL : read_model(load, file, err);
+    if (is_ensemble)
+        footprint_add(&resident->model_files, file->path);
     footprint_add_all(&resident->sources, &resident->model_files);
     footprint_add_all(&resident->sources, &load->settings_file);
-    resident->version = model ? version_new(load->entry->name, file->version, model,
-                                            service_codecs(repository->service), err)
-                              : NULL;
+    resident->version = model || is_ensemble ? version_new(load->entry->name, file->version, model,
+                                                           service_codecs(repository->service), err)
+                                             : NULL;
     struct version *version = resident->version;
     if (!version)
         return false;
@@ -113,7 +121,8 @@ static bool prepare(struct load *load, const struct model_file *file, struct err
         load->has_bad_settings |= err->code != ERROR_NO_MEMORY;
         return false;
     }
-    if (!version_apply_settings(version, err))
+    if (!version_apply_settings(version, err) ||
+        (is_ensemble && !members_join(repository, version, err)))
         return false;
     size_t size_bytes = MAX(version->info->weight_bytes, resident->size_bytes);
     return room_charge(repository, load->entry, resident, size_bytes - resident->size_bytes, err);
@@ -211,7 +220,8 @@ static bool is_current(const struct load *load, const struct resident *resident,
     return load->cause != LOAD_BY_CALL && resident->generation == load->repository->generation &&
            footprint_has(sources, file->path) &&
            footprint_has(sources, load->source.found.settings_path) &&
-           !footprint_has_changed(sources);
+           !footprint_has_changed(sources) &&
+           members_are_current(load->repository, resident->version);
 }
 
 static void provide(struct load *load, const struct model_file *file)
@@ -358,6 +368,13 @@ uint64_t load_mark_now(const struct repository *repository, const struct entry *
     return mark_of(&found, &err, trail) + footprint_mark_now(&entry->sources);
 }
 
+bool load_may_succeed(const struct repository *repository, const struct entry *entry)
+{
+    bool is_missing;
+    return !entry->fault || entry->may_recover ||
+           load_mark_now(repository, entry, NULL, &is_missing) != entry->tried_mark;
+}
+
 /* Returns whether the model is to sleep. */
 static bool follow_source(struct load *load)
 {
@@ -371,22 +388,26 @@ static bool follow_source(struct load *load)
         load->has_bad_settings = true;
         return false;
     }
+    if (!members_note(entry, &source->settings, &load->fault))
+        return false;
     pthread_mutex_lock(&repository->lock);
     entry->max_waits = source->settings.max_queue_length;
     entry->max_wait_ns = source->settings.max_queue_wait_ns;
     pthread_mutex_unlock(&repository->lock);
 
-    bool is_needed = load->cause == LOAD_BY_REQUEST || load->cause == LOAD_BY_CALL ||
+    bool is_needed = load->cause == LOAD_BY_REQUEST || is_called_for(load) ||
                      source->settings.is_pinned || entry_highest(entry);
     bool was_evicted = entry->is_asleep && entry->number;
     if (!is_needed && (was_evicted || repository->settings->loads_on_demand))
         return true;
-    provide_versions(load);
+    if (members_provide(repository, &source->settings, load->cause, &load->is_postponed,
+                        &load->fault))
+        provide_versions(load);
     return false;
 }
 
-bool load_entry(struct repository *repository, struct entry *entry, enum load_cause cause,
-                struct error *err)
+static bool load_alone(struct repository *repository, struct entry *entry, enum load_cause cause,
+                       struct error *err)
 {
     SCOPED(load) load = {.repository = repository, .entry = entry, .cause = cause};
     list_init(&load.built);
@@ -400,12 +421,28 @@ bool load_entry(struct repository *repository, struct entry *entry, enum load_ca
     footprint_add_all(&entry->sources, &load.sources);
     entry->tried_mark = load.is_postponed ? 0 : mark + entry->sources.mark;
     entry->may_recover = !load.evicted_in_vain &&
-                         (code == ERROR_UNAVAILABLE || code == ERROR_NO_MEMORY || code == ERROR_IO);
+                         (code == ERROR_UNAVAILABLE || code == ERROR_NO_MEMORY ||
+                          code == ERROR_IO || (entry->members.count && !load.has_bad_settings));
     entry->has_bad_settings = load.has_bad_settings;
-    if (cause == LOAD_BY_CALL || cause == LOAD_BY_REQUEST)
+    if (is_called_for(&load) || cause == LOAD_BY_REQUEST)
         repository->is_unsettled = true; /* the trail may lack files that it has read */
     *err = load.fault;
     return code == ERROR_NONE;
+}
+
+bool load_entry(struct repository *repository, struct entry *entry, enum load_cause cause,
+                struct error *err)
+{
+    if (repository->load_depth++ == 0)
+        repository->round_serial = repository->load_serial;
+    entry->is_being_loaded = true;
+    bool is_loaded = load_alone(repository, entry, cause, err);
+    members_drop_stale(repository, entry);
+    entry->is_being_loaded = false;
+    entry->load_serial = ++repository->load_serial;
+    repository->load_depth--;
+    members_settle(repository);
+    return is_loaded;
 }
 
 void load_undo(struct repository *repository, struct entry *entry)

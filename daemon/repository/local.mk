@@ -5,6 +5,7 @@ daemon_sources += \
 	%D%/footprint.c %D%/footprint.h \
 	%D%/life.c \
 	%D%/load.c \
+	%D%/members.c \
 	%D%/model_source.c %D%/model_source.h \
 	%D%/reload.c \
 	%D%/repository.h \

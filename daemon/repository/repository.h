@@ -90,6 +90,8 @@ void repository_count(struct repository *repository, struct repository_counts *o
 struct change {
     const char *name;
     bool unloads;
+    /* An ensemble takes along the members that were loaded for it, unless another needs them. */
+    bool unloads_dependents;
     void (*done)(struct change *change); /* called once, on any thread */
     struct error error;                  /* ERROR_NONE if all went well */
 

@@ -77,6 +77,8 @@ static bool await_retired(struct repository *repository, uint64_t end_ns)
 /* What could not be loaded again as it is now must stay. */
 static bool can_evict(const struct entry *entry)
 {
+    if (entry->is_being_loaded)
+        return false;
     if (!entry->sources.paths.size)
         return false; /* the last load did not get as far as its files */
     LIST_FOR_EACH (resident, struct resident, link, &entry->residents)
@@ -112,8 +114,34 @@ bool room_is_on_gpu(struct repository *repository, const struct entry *entry)
     return false;
 }
 
+static bool is_ensemble(const struct entry *entry)
+{
+    return entry_highest(entry) && !entry_highest(entry)->version->model;
+}
+
+/* An ensemble leaves with any of its members, so these stay for one that must stay or is being
+ * loaded. */
+static void mark_held(struct repository *repository)
+{
+    for (size_t i = 0; i < repository->n_entries; i++)
+        repository->entries[i]->is_held = false;
+    for (size_t i = 0; i < repository->n_entries; i++) {
+        struct entry *entry = repository->entries[i];
+        if (is_ensemble(entry))
+            members_pass_down(repository, entry, !can_evict(entry));
+        for (size_t j = 0; entry->is_being_loaded && j < entry->members.count; j++) {
+            struct entry *member = entry_find(repository, entry->members.items[j]);
+            if (member) {
+                member->is_held = true;
+                members_pass_down(repository, member, true);
+            }
+        }
+    }
+}
+
 static void evict(struct repository *repository, struct entry *entry, const char *why)
 {
+    members_pass_down(repository, entry, false);
     struct list leaving;
     list_init(&leaving);
     pthread_mutex_lock(&repository->lock);
@@ -124,6 +152,8 @@ static void evict(struct repository *repository, struct entry *entry, const char
     pthread_mutex_unlock(&repository->lock);
     log_model(LEVEL_INFO, entry->name, "model '%s' evicted %s; the next request loads it again",
               entry->name, why);
+    for (struct entry *ensemble; (ensemble = members_find_ensemble(repository, entry));)
+        evict(repository, ensemble, "with a model of its steps");
     room_retire(repository, &leaving);
 }
 
@@ -137,9 +167,11 @@ static struct candidates find_candidates(struct repository *repository, const st
 {
     struct candidates found = {0};
     uint64_t oldest_ns = 0;
+    mark_held(repository);
     for (size_t i = 0; i < repository->n_entries; i++) {
         struct entry *entry = repository->entries[i];
-        if (entry == spared || !can_evict(entry) || (on_gpu && !room_is_on_gpu(repository, entry)))
+        if (entry == spared || entry->is_held || is_ensemble(entry) || !can_evict(entry) ||
+            (on_gpu && !room_is_on_gpu(repository, entry)))
             continue;
         found.size_bytes += bytes_of(&entry->residents);
         uint64_t used_ns = last_use_ns(repository, entry);
@@ -212,12 +244,15 @@ static uint64_t evict_if_idle(struct repository *repository, struct entry *entry
     uint64_t end_ns = last_use_ns(repository, entry) + settings->idle_lifetime_ns;
     if (now_ns < end_ns)
         return end_ns;
+    if (is_in_use(entry) && members_find_ensemble(repository, entry))
+        return NO_DEADLINE; /* whatever ends that ensemble has us look again */
     if (is_in_use(entry))
         return now_ns + SWEEP_NS;
     if (!can_evict(entry))
         return now_ns + RECHECK_NS;
+    bool has_members = is_ensemble(entry);
     evict(repository, entry, "as it was idle");
-    return NO_DEADLINE;
+    return has_members ? now_ns : NO_DEADLINE;
 }
 
 uint64_t room_tidy(struct repository *repository)

@@ -37,6 +37,12 @@ struct entry {
     uint64_t gone_ns;         /* since when it is seen to be deleted, or 0 */
     bool may_recover;         /* the fault lay not in its files */
     bool has_bad_settings;
+    uint64_t load_serial;     /* the repository's, at the end of its last load */
+    struct text_list members; /* of an ensemble, as that load found them */
+    struct region members_memory;
+    bool is_being_loaded;  /* perhaps further up the stack, as an ensemble loads its members */
+    bool is_only_a_member; /* nobody has asked for the model itself */
+    bool is_held;          /* from eviction; see mark_held */
     char name[];
 };
 
@@ -58,7 +64,10 @@ struct repository {
     struct settings *reloaded_settings; /* the same, or NULL before the first reload */
 
     /* The loader's alone. */
-    uint64_t generation; /* counts changes of the defaults for models' settings */
+    uint64_t generation;   /* counts changes of the defaults for models' settings */
+    uint64_t load_serial;  /* counts loads */
+    uint64_t round_serial; /* the same when the outermost load began; none is tried twice in one */
+    int load_depth;
     struct list retired;
     struct footprint trail; /* all that the last survey depends on */
     bool is_unsettled;      /* that survey saw changes under way */
@@ -85,6 +94,8 @@ bool repository_check_running(const struct repository *repository, struct error 
 struct entry *entry_find(const struct repository *repository, const char *name);
 /* Finds or adds. */
 struct entry *entry_add(struct repository *repository, const char *name, struct error *err);
+/* The same, but a name that no file has gets no entry, so that clients cannot fill the table. */
+struct entry *entry_find_or_add(struct repository *repository, const char *name, struct error *err);
 /* Retires its versions and fails its waits. */
 void entry_remove(struct repository *repository, struct entry *entry);
 /* NULL if it has none. */
@@ -99,7 +110,8 @@ enum load_cause {
     LOAD_BY_POLL,   /* these two keep the versions whose files have not changed, */
     LOAD_BY_SURVEY, /* and let a model sleep that is loaded on demand */
     LOAD_BY_REQUEST,
-    LOAD_BY_CALL, /* loads every version anew */
+    LOAD_WITH_CALLED, /* for a member of an ensemble that a call loads; keeps unchanged versions */
+    LOAD_BY_CALL,     /* loads every version anew */
 };
 
 /* Makes the entry serve what its files say. On a fault, which it logs and keeps in the entry, the
@@ -107,9 +119,35 @@ enum load_cause {
 bool load_entry(struct repository *repository, struct entry *entry, enum load_cause cause,
                 struct error *err);
 void load_undo(struct repository *repository, struct entry *entry);
+/* Whether another load could end better than the last. */
+bool load_may_succeed(const struct repository *repository, const struct entry *entry);
 /* What `tried_mark` would be after a load now. `trail` may be NULL; it gets the model's files. */
 uint64_t load_mark_now(const struct repository *repository, const struct entry *entry,
                        struct footprint *trail, bool *is_missing);
+
+/* members.c */
+
+/* Keeps the names of the members, which are none unless the settings are an ensemble's. */
+bool members_note(struct entry *entry, const struct model_settings *settings, struct error *err);
+/* Brings the members into memory. Only a call brings back one that a call has unloaded. */
+bool members_provide(struct repository *repository, const struct model_settings *settings,
+                     enum load_cause cause, bool *is_postponed, struct error *err);
+/* Joins an ensemble's steps to the versions that serve now, if they fit. */
+bool members_join(struct repository *repository, struct version *version, struct error *err);
+/* False for an ensemble that is joined to others than those. */
+bool members_are_current(const struct repository *repository, const struct version *version);
+/* Retires such versions of the entry. */
+void members_drop_stale(struct repository *repository, struct entry *entry);
+/* Call it when versions have come or gone. Ensembles follow without a gap where they can, and
+ * otherwise load anew or fail. One that had failed is tried again. It may add entries. */
+void members_settle(struct repository *repository);
+/* An ensemble in memory that has this member, or NULL. */
+struct entry *members_find_ensemble(const struct repository *repository,
+                                    const struct entry *member);
+/* Whether there is one, or one that a request would wake. */
+bool members_is_listed(const struct repository *repository, const struct entry *member);
+/* Makes the entry's last use count for its members, and for theirs, and perhaps holds them. */
+void members_pass_down(struct repository *repository, struct entry *entry, bool holds);
 
 /* room.c */
 

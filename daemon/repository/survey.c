@@ -36,6 +36,7 @@ static void drop_if_due(struct repository *repository, struct entry *entry, enum
         log_model(LEVEL_INFO, entry->name, "model '%s' unloaded, as its files were deleted",
                   entry->name);
     entry_remove(repository, entry);
+    members_settle(repository);
 }
 
 static void attend(struct repository *repository, struct entry *entry, enum haste haste)

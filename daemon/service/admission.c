@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "daemon/service/dispatch.h"
+#include "daemon/service/ensemble.h"
 #include "daemon/service/likeness.h"
 
 enum { DEFAULT_PRIORITY = 100, LOOP_COPY_BYTES = 256 << 10 };
@@ -70,6 +71,29 @@ static bool check_room(struct request *request, bool hides_priority)
            (hides_priority && may_be_more_urgent(service, queue)) || refuse(request, "");
 }
 
+/* An ensemble has no queue. It turns away at once what a later step would, after work in vain. */
+static bool check_room_in_steps(struct request *request, bool hides_priority)
+{
+    const struct ensemble *ensemble = request->version->ensemble;
+    if (!ensemble)
+        return check_room(request, hides_priority);
+    for (size_t i = 0; !request->feed.number && i < ensemble->n_steps; i++) {
+        const struct joined_step *step = &ensemble->steps[i];
+        if (!step->is_always_needed || (step->member->model && !step->member->queue.length))
+            continue;
+        struct request probe = {.priority = request->priority,
+                                .version = step->member,
+                                .service = request->service,
+                                .client = request->client};
+        if (!check_room_in_steps(&probe, hides_priority)) {
+            request->reply.error = probe.reply.error;
+            error_prefix(&request->reply.error, "model '%s'", step->member->name);
+            return false;
+        }
+    }
+    return true;
+}
+
 struct request *service_open(struct service *service, struct version *version,
                              const struct applicant *applicant, struct error *err)
 {
@@ -81,7 +105,7 @@ struct request *service_open(struct service *service, struct version *version,
     request->feed = applicant->feed;
     request->priority = applicant->priority;
     pthread_mutex_lock(&service->lock);
-    bool has_room = check_room(request, applicant->hides_priority);
+    bool has_room = check_room_in_steps(request, applicant->hides_priority);
     pthread_mutex_unlock(&service->lock);
     if (has_room)
         return MOVE(request);
@@ -194,7 +218,7 @@ static void run_or_enqueue(struct service *service, struct request *request)
 /* Outputs whose size only the run can tell are taken to be like the model's largest of late. */
 static size_t guess_delivery(const struct request *request)
 {
-    if (binding_info(request->binding)->outputs)
+    if (request_knows_outputs(request))
         return 0;
     size_t seen_bytes = request->version->delivered_bytes;
     size_t share_bytes = service_connection_share(request->service);
@@ -209,6 +233,10 @@ static void bind_and_enqueue(struct request *request)
         request->bound(request);
     if (!is_bound) {
         outcome_deliver(request);
+        return;
+    }
+    if (!request->version->model) {
+        pipeline_start(request);
         return;
     }
     request->work = brevity_key(request->binding, request->inputs, request->version->info);
@@ -245,6 +273,10 @@ void service_cancel(struct request *request)
     pthread_mutex_lock(&service->lock);
     atomic_store(&request->cancelled, true);
     atomic_store(&request->stop, true);
+    if (request->pipeline) {
+        pipeline_unlock_and_drive(request->pipeline);
+        return;
+    }
     if (request->ticket.queue) {
         scheduler_remove(&service->scheduler, &request->ticket);
         outcome_check_wanted(service, request);

@@ -133,6 +133,11 @@ static bool check_health(struct service *service, struct error *err)
 
 bool service_adopt(struct service *service, struct version *version, struct error *err)
 {
+    if (!version->model) { /* an ensemble, whose members are warm */
+        version->queue.merging = MERGING_NEVER;
+        snprintf(version->unmerged_reason, REASON_BYTES, "%s", version->info->unmerged_reason);
+        return check_health(service, err);
+    }
     if (!check_health(service, err) || !devices_choose(service, version, err))
         return false;
     const struct model_settings *settings = &version->settings;

@@ -178,7 +178,7 @@ void devices_describe(const struct service *service, const struct version *versi
         if (version->queue.lanes & LANE_BIT(lane))
             out->devices[out->n_devices++] = lane_id(service, lane);
     struct lane_range wanted = wanted_gpus(service, &version->settings);
-    for (size_t lane = wanted.first; lane < wanted.end; lane++)
+    for (size_t lane = wanted.first; version->model && lane < wanted.end; lane++)
         out->device_bytes += model_placement(version->model, service->crews[lane].gpu).device_bytes;
     memcpy(out->gpu_refusal, version->gpu_refusal, REASON_BYTES);
 }

@@ -96,6 +96,13 @@ void outcome_deliver_expired(struct service *service, struct list *tickets);
 /* Puts in the reply of a runner's member why its run was stopped. */
 void outcome_explain_stop(const struct runner *runner, struct request *request);
 
+/* pipeline.c */
+
+/* Runs a bound request to an ensemble. Must not have the lock. */
+void pipeline_start(struct request *request);
+/* Ends a locked section after which the pipeline has news. It may call `done`. */
+void pipeline_unlock_and_drive(struct pipeline *pipeline);
+
 /* runner.c */
 
 /* Makes a runner for each worker of the scheduler's lanes. Neither needs the lock. */

@@ -7,6 +7,7 @@ daemon_sources += \
 	%D%/cost.c %D%/cost.h \
 	%D%/devices.c \
 	%D%/dispatch.h \
+	%D%/ensemble.c %D%/ensemble.h \
 	%D%/gathering.c %D%/gathering.h \
 	%D%/ledger.c %D%/ledger.h \
 	%D%/likeness.c %D%/likeness.h \
@@ -14,6 +15,7 @@ daemon_sources += \
 	%D%/model_config.c %D%/model_config.h \
 	%D%/outcome.c \
 	%D%/photo.h \
+	%D%/pipeline.c \
 	%D%/rehearsal.c %D%/rehearsal.h \
 	%D%/request.c %D%/request.h \
 	%D%/request_wire.c %D%/request_wire.h \

@@ -27,12 +27,17 @@ struct request *request_new(struct version *version, struct budget *budget, stru
     return request;
 }
 
+bool request_knows_outputs(const struct request *request)
+{
+    return request->binding && binding_info(request->binding)->outputs;
+}
+
 void request_free(struct request *request)
 {
     if (!request || request->is_abandoned)
         return;
-    bool was_delivered = request->binding && !binding_info(request->binding)->outputs;
-    for (size_t i = 0; was_delivered && i < request->version->info->n_outputs; i++)
+    bool owns_each = request->is_step || !request_knows_outputs(request);
+    for (size_t i = 0; owns_each && i < request->version->info->n_outputs; i++)
         mem_free(request->output_data[i]);
     mem_free(request->output_memory);
     for (size_t i = 0; request->sources && i < request->version->info->n_inputs; i++) {
@@ -218,7 +223,8 @@ bool request_seclude(struct request *request, struct error *err)
 static bool place_in_room(const struct request *request, struct reply_output *output,
                           struct error *err)
 {
-    size_t size_bytes = tensor_bytes(&output->tensor), rows = binding_info(request->binding)->rows;
+    size_t size_bytes = tensor_bytes(&output->tensor);
+    size_t rows = request->first_row ? binding_info(request->binding)->rows : 1;
     size_t offset = 0, end = SIZE_MAX;
     if ((request->first_row && !checked_mul(size_bytes / rows, request->first_row, &offset)) ||
         !checked_add(offset, size_bytes, &end) || end > output->room.size_bytes)
@@ -250,6 +256,16 @@ static bool check_whole_size(const struct request *request, size_t output_bytes,
                      request->budget->setting, request->budget->limit_bytes);
 }
 
+static bool allocate_apart(struct request *request, const struct tensor *outputs, struct error *err)
+{
+    for (size_t i = 0; i < request->version->info->n_outputs; i++) {
+        request->output_data[i] = mem_aligned(tensor_bytes(&outputs[i]));
+        if (!request->output_data[i])
+            return error_no_memory(err);
+    }
+    return true;
+}
+
 static bool allocate_outputs(struct request *request, struct error *err)
 {
     const struct tensor *outputs = binding_info(request->binding)->outputs;
@@ -261,6 +277,8 @@ static bool allocate_outputs(struct request *request, struct error *err)
         !budget_charge(request->budget, size_bytes, err))
         return false;
     request->charged_bytes += size_bytes;
+    if (request->is_step)
+        return allocate_apart(request, outputs, err);
     request->output_memory = mem_aligned(size_bytes);
     if (!request->output_memory)
         return error_no_memory(err);
@@ -302,7 +320,9 @@ static bool complete_inputs(struct request *request, struct error *err)
     const struct ports *ports = &request->version->ports;
     for (size_t i = 0; i < ports->n_inputs; i++) {
         const struct port *port = &ports->inputs[i];
-        if (request->inputs[ports_input_terms(ports, port).index].dtype == DTYPE_NONE)
+        struct port_terms terms = ports_input_terms(ports, port);
+        bool may_lack = terms.is_optional && !request->version->model; /* if no step misses it */
+        if (request->inputs[terms.index].dtype == DTYPE_NONE && !may_lack)
             return error_set(err, ERROR_INVALID, "input '%s' (%s %s) is missing", port->name,
                              dtype_wire_name(port->dtype), shape_text(&port->shape).text);
     }
@@ -316,23 +336,26 @@ static bool complete_inputs(struct request *request, struct error *err)
 bool request_find_binding(struct request *request)
 {
     struct error ignored; /* request_bind will meet it again */
-    if (!request_fetch_is_heavy(request) && complete_inputs(request, &ignored))
+    if (request_fetch_is_heavy(request) || !complete_inputs(request, &ignored))
+        return false;
+    if (request->version->model)
         request->binding = model_find_binding(request->version->model, request->inputs);
-    return request->binding != NULL;
+    return request->binding || !request->version->model;
 }
 
 bool request_bind(struct request *request, struct error *err)
 {
     const struct ports *ports = &request->version->ports;
-    if (!request->binding && complete_inputs(request, err))
-        request->binding = model_bind(request->version->model, request->inputs, err);
-    if (!request->binding)
+    struct model *model = request->version->model;
+    if (!request->binding && !complete_inputs(request, err))
+        return false;
+    if (model && !request->binding && !(request->binding = model_bind(model, request->inputs, err)))
         return false;
     if (request->reply.n_outputs == 0)
         for (; request->reply.n_outputs < ports->n_outputs; request->reply.n_outputs++)
             request->reply.outputs[request->reply.n_outputs].name =
                 ports->outputs[request->reply.n_outputs].name;
-    return !binding_info(request->binding)->outputs || prepare_outputs(request, err);
+    return !request_knows_outputs(request) || prepare_outputs(request, err);
 }
 
 static bool allocate_delivery(struct request *request, size_t index, struct reply_output *output,
@@ -365,6 +388,24 @@ bool request_deliver(void *context, size_t output, const struct tensor *result, 
     return true;
 }
 
+struct tensor request_take_output(struct request *request, const struct reply_output *output,
+                                  struct request *whole)
+{
+    request->output_data[index_of(request, output)] = NULL;
+    request->charged_bytes -= tensor_bytes(&output->tensor);
+    whole->charged_bytes += tensor_bytes(&output->tensor);
+    return output->tensor;
+}
+
+bool request_give_output(struct request *request, struct reply_output *output,
+                         const struct tensor *tensor, struct error *err)
+{
+    request->output_data[index_of(request, output)] = tensor->data;
+    output->tensor = *tensor;
+    return show_shape(request, output, err) &&
+           (!output->room.data || place_in_room(request, output, err));
+}
+
 static void fill_rooms(const struct request *request)
 {
     for (size_t i = 0; i < request->reply.n_outputs; i++) {
@@ -395,7 +436,7 @@ void request_conclude(struct request *request)
         error_prefix(&request->reply.error, "model '%s'", version->name);
     else
         fill_rooms(request);
-    if (!failed && !binding_info(request->binding)->outputs)
+    if (!failed && !request_knows_outputs(request))
         note_delivery(request);
 
     uint64_t total_ns = clock_now_ns() - request->opened_ns;

@@ -59,10 +59,12 @@ struct request {
         held_bytes; /* for its outputs (a guess, if only the run can tell) and copies of inputs */
 
     /* Behind the door. */
-    struct tensor *inputs;  /* in the model's order */
-    void **output_data;     /* likewise */
-    struct source *sources; /* one for each of the version's input ports, or NULL */
-    struct binding *binding;
+    struct tensor *inputs;     /* in the model's order */
+    void **output_data;        /* likewise */
+    struct source *sources;    /* one for each of the version's input ports, or NULL */
+    struct binding *binding;   /* an ensemble has none, */
+    struct pipeline *pipeline; /* but this */
+    bool is_step;              /* of an ensemble, so each output has memory of its own */
     void *output_memory;
     struct region copies; /* stand-ins for memory that the client can write */
     size_t first_row;     /* of a stream's piece */
@@ -108,6 +110,15 @@ const struct port *request_find_input(const struct request *request, const char 
 bool request_find_binding(struct request *request);
 /* Checks the inputs against the model, and makes room for the outputs. */
 bool request_bind(struct request *request, struct error *err);
+/* Whether the shapes of a bound request's outputs are known before it runs. */
+bool request_knows_outputs(const struct request *request);
+/* Takes an output of a step that has succeeded. The caller frees the memory, and its charge passes
+ * to the request to the `whole` ensemble. */
+struct tensor request_take_output(struct request *request, const struct reply_output *output,
+                                  struct request *whole);
+/* Makes such a tensor an output of the whole. Takes the memory, even when it fails. */
+bool request_give_output(struct request *request, struct reply_output *output,
+                         const struct tensor *tensor, struct error *err);
 /* Zeroed memory, charged to the budget, that lasts as long as the request. */
 void *request_allocate(struct request *request, size_t size_bytes, struct error *err);
 /* How many bytes of raw inputs request_bind will copy. */

@@ -93,7 +93,8 @@ struct ticket *queue_find_feed(const struct queue *queue, struct feed feed)
     if (feed.number == 0)
         return NULL;
     LIST_FOR_EACH (ticket, struct ticket, link, &queue->tickets)
-        if (ticket->feed.owner == feed.owner && ticket->feed.number == feed.number)
+        if (ticket->feed.owner == feed.owner && ticket->feed.number == feed.number &&
+            ticket->feed.route == feed.route)
             return ticket;
     return NULL;
 }

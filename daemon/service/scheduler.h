@@ -19,6 +19,7 @@ enum { BREED_ONE_CORE, BREED_ALL_CORES, BREED_FIRST_GPU };
 struct feed {
     const void *owner;
     uint64_t number;
+    uint64_t route; /* tells apart the steps of ensembles that lead to one queue */
 };
 
 struct ticket {

@@ -35,6 +35,10 @@ void service_end_load(struct service *service);
  * none can go, set the version's `settles_for_cpu`, and `auto` will serve it there. */
 bool service_adopt(struct service *service, struct version *version, struct error *err);
 
+/* Gives an ensemble's version its steps, before service_adopt and whenever a member has been
+ * replaced. Takes the reference. */
+void service_rejoin(struct service *service, struct version *version, struct ensemble *ensemble);
+
 /* What a front end knows of a request before its tensors have arrived. */
 struct applicant {
     uint64_t client; /* requests of one client share a turn */

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "daemon/service/ensemble.h"
 
 static bool index_ports(struct name_map *map, const struct port *ports, size_t count)
 {
@@ -80,6 +81,7 @@ static void dispose(struct task *task)
     name_map_clear(&version->inputs);
     name_map_clear(&version->outputs);
     model_free(version->model);
+    ensemble_free(version->ensemble);
     model_settings_clear(&version->settings);
     pthread_mutex_destroy(&version->stats_lock);
     mem_free(version->name);

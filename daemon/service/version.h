@@ -27,6 +27,7 @@ struct version {
     struct stats stats;
 
     /* The service's, under its lock. */
+    struct ensemble *ensemble; /* if it is one; the loader, which sets it, reads it freely */
     struct queue queue;
     size_t running_requests;
     char unmerged_reason[REASON_BYTES], unpadded_reason[REASON_BYTES];
