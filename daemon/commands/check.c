@@ -2,27 +2,9 @@
 
 #include <inttypes.h>
 
+#include "daemon/commands/check_version.h"
 #include "daemon/net/access.h"
 #include "daemon/net/socket_file.h"
-#include "daemon/repository/model_source.h"
-
-static bool check_version(const struct model_source *source, const struct model_file *file,
-                          const struct settings *settings, struct error *err)
-{
-    struct model_options options = settings_model_options(settings);
-    options.root = source->found.repository;
-    OWNED(model) *model = model_load(file->path, &options, err);
-    if (!model) {
-        error_prefix(err, "%s", file->path);
-        return false;
-    }
-    size_t weight_bytes = model_info(model)->weight_bytes;
-    if (weight_bytes > settings->max_model_bytes)
-        return error_set(err, ERROR_TOO_LARGE, "%s needs %zu bytes, but --max-model-memory is %zu",
-                         file->path, weight_bytes, settings->max_model_bytes);
-    SCOPED(model_settings) fitted = {0};
-    return model_source_fit(source, settings, model, &fitted, err);
-}
 
 static size_t report(const struct error *err)
 {
@@ -43,7 +25,7 @@ static size_t check_model(const char *name, const struct settings *settings)
         const struct model_file *file = &source.found.files[i];
         if (!model_source_picks(&source, i))
             continue;
-        if (check_version(&source, file, settings, &err))
+        if (check_version(name, &source, file, settings, &err))
             printf("model '%s' version %" PRId64 " is good\n", name, file->version);
         else
             faults += report(&err);

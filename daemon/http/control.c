@@ -73,7 +73,8 @@ void control_index(struct exchange *exchange)
 
 /* Ignoring a configuration or a file that came with the call would load another model than the
  * client meant. */
-static bool check_parameters(const struct exchange *exchange, struct error *err)
+static bool read_parameters(const struct exchange *exchange, struct change *change,
+                            struct error *err)
 {
     json_auto_t *body = control_parse_body(exchange, err);
     if (!body)
@@ -86,7 +87,10 @@ static bool check_parameters(const struct exchange *exchange, struct error *err)
                              "the parameter '%.200s' is not supported: models load from the "
                              "repository's files",
                              key);
-    return true;
+    value = json_object_get(parameters, "unload_dependents");
+    change->unloads_dependents = json_is_true(value);
+    return !value || json_is_boolean(value) ||
+           error_set(err, ERROR_INVALID, "'unload_dependents' must be true or false");
 }
 
 struct pending_change {
@@ -110,15 +114,13 @@ static void on_changed(struct change *change)
 
 static bool begin_change(struct exchange *exchange, bool unloads, struct error *err)
 {
-    if (!check_parameters(exchange, err))
+    struct change change = {.name = exchange->model, .unloads = unloads, .done = on_changed};
+    if (!read_parameters(exchange, &change, err))
         return false;
     struct pending_change *pending = mem_new(1, sizeof *pending);
     if (!pending)
         return error_no_memory(err);
-    pending->exchange = exchange;
-    pending->change.name = exchange->model;
-    pending->change.unloads = unloads;
-    pending->change.done = on_changed;
+    *pending = (struct pending_change){change, exchange};
     exchange_suspend(exchange);
     repository_change(exchange->venue->repository, &pending->change);
     return true;

@@ -30,9 +30,16 @@ static inline bool door_has_room(const struct door *door)
 static inline const char *const *door_extensions(const struct door *door)
 {
     static const char *const names[] = {
-        "system_shared_memory", "binary_tensor_data", "classification",
-        "model_configuration",  "model_repository",   "parameters",
-        "schedule_policy",      "statistics",         NULL,
+        "system_shared_memory",
+        "binary_tensor_data",
+        "classification",
+        "model_configuration",
+        "model_repository",
+        "parameters",
+        "schedule_policy",
+        "statistics",
+        "model_repository(unload_dependents)",
+        NULL,
     };
     return door->settings->allows_client_shm ? names : names + 1;
 }

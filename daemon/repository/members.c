@@ -86,13 +86,11 @@ static bool provide(struct repository *repository, struct entry *member, enum lo
     if (entry_highest(member) && (!is_called || was_tried || member->is_being_loaded))
         return true;
     if (member->is_being_loaded)
-        return error_set(err, ERROR_INVALID, "the ensemble '%s' would contain itself",
-                         member->name);
+        return ensemble_refuse_itself(member->name, err);
     if (member->is_unloaded && !is_called)
         return error_set(err, ERROR_INVALID, "that model was unloaded");
     if (repository->load_depth > MAX_ENSEMBLE_DEPTH + 1)
-        return error_set(err, ERROR_INVALID, "ensembles nest more than %d deep",
-                         MAX_ENSEMBLE_DEPTH);
+        return ensemble_refuse_depth(err);
     if (member->fault && (was_tried || (!is_called && !load_may_succeed(repository, member))))
         return error_set(err, ERROR_INVALID, "%s", member->fault);
 

@@ -325,13 +325,22 @@ static bool find_always_needed(struct ensemble *ensemble, size_t n_outputs, stru
 
 /* Nesting. */
 
+bool ensemble_refuse_itself(const char *name, struct error *err)
+{
+    return error_set(err, ERROR_INVALID, "the ensemble '%s' would contain itself", name);
+}
+
+bool ensemble_refuse_depth(struct error *err)
+{
+    return error_set(err, ERROR_INVALID, "ensembles nest more than %d deep", MAX_ENSEMBLE_DEPTH);
+}
+
 static bool check_level(const struct ensemble *ensemble, const char *name, int depth,
                         size_t *n_steps, struct error *err)
 {
     *n_steps += ensemble->n_steps;
     if (depth > MAX_ENSEMBLE_DEPTH)
-        return error_set(err, ERROR_INVALID, "ensembles nest more than %d deep",
-                         MAX_ENSEMBLE_DEPTH);
+        return ensemble_refuse_depth(err);
     if (*n_steps > MAX_ENSEMBLE_STEPS)
         return error_set(err, ERROR_INVALID,
                          "it has more than %d steps, with those of the ensembles in it",
@@ -339,7 +348,7 @@ static bool check_level(const struct ensemble *ensemble, const char *name, int d
     for (size_t i = 0; i < ensemble->n_steps; i++) {
         const struct version *member = ensemble->steps[i].member;
         if (strcmp(member->name, name) == 0)
-            return error_set(err, ERROR_INVALID, "the ensemble '%s' would contain itself", name);
+            return ensemble_refuse_itself(name, err);
         if (member->ensemble && !check_level(member->ensemble, name, depth + 1, n_steps, err))
             return false;
     }

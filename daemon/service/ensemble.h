@@ -58,6 +58,9 @@ DEFINE_OWNED(ensemble);
 
 /* Fails if the ensemble of that name would contain itself, or be too deep or too large. */
 bool ensemble_check_nesting(const struct ensemble *ensemble, const char *name, struct error *err);
+/* Two of its messages, for those who meet such a fault on their way to the members. */
+bool ensemble_refuse_itself(const char *name, struct error *err);
+bool ensemble_refuse_depth(struct error *err);
 /* Marks the steps that the marked tensors need, and the tensors that those steps read. */
 void ensemble_mark_needed(const struct ensemble *ensemble, bool *tensors, bool *steps);
 /* Between a model that batches and one that does not, adds or drops a batch of 1 if the shape would
