@@ -20,7 +20,7 @@ PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.75])
 PKG_CHECK_MODULES([GNUTLS], [gnutls >= 3.6])
 PKG_CHECK_MODULES([NGHTTP2], [libnghttp2 >= 1.40])
 PKG_CHECK_MODULES([ZLIB], [zlib])
-PKG_CHECK_MODULES([IMAGE], [libjpeg libpng >= 1.6.31 libwebp libwebpdemux])
+PKG_CHECK_MODULES([IMAGE], [libjpeg libpng >= 1.6.31 libwebp])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([OPENBLAS], [openblas])
 PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.3])
@@ -28,8 +28,8 @@ PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 236])
 AC_PATH_PROGS([PROTOC_C], [protoc-c protoc])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing; install protobuf-c-compiler])])
 
-dnl Only "make check" needs these two.
-PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
+dnl Only "make check" needs these.
+PKG_CHECK_MODULES([CHECK], [check >= 0.13 libwebpmux], [have_check=yes], [have_check=no])
 AC_ARG_VAR([PYTHON], [Python 3 with numpy, for the tests])
 AC_CACHE_CHECK([for Python with numpy], [ac_cv_path_PYTHON],
     [AC_PATH_PROGS_FEATURE_CHECK([PYTHON], [python3],

@@ -33,7 +33,7 @@ provides() {
     zlib1g-dev) pkg-config --exists zlib ;;
     libjpeg-dev) pkg-config --exists libjpeg ;;
     libpng-dev) pkg-config --exists libpng ;;
-    libwebp-dev) pkg-config --exists libwebp libwebpdemux ;;
+    libwebp-dev) pkg-config --exists libwebp libwebpmux ;;
     libjansson-dev) pkg-config --exists jansson ;;
     libopenblas-dev) pkg-config --exists openblas ;;
     libprotobuf-c-dev) pkg-config --exists libprotobuf-c ;;

@@ -9,12 +9,13 @@ include %D%/engine/local.mk
 include %D%/cuda/local.mk
 include %D%/protocol/local.mk
 include %D%/daemon/local.mk
+include %D%/daemon/image/local.mk
 include %D%/client/local.mk
 include %D%/examples/local.mk
 include %D%/fuzz/local.mk
 else
 check-local:
-	@echo "The tests need Check, and Python 3 with numpy: install them and configure again." >&2
+	@echo "The tests need Check, libwebpmux, and Python 3 with numpy: install them and configure again." >&2
 	@false
 endif
 include %D%/console/local.mk
