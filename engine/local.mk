@@ -2,6 +2,7 @@ engine_sources = \
 	%D%/binding.c \
 	%D%/compiled.h \
 	%D%/gpu.h \
+	%D%/meaning.c %D%/meaning.h \
 	%D%/model.c %D%/model.h \
 	%D%/replica.c %D%/replica.h %D%/replica_check.c \
 	%D%/routine.c %D%/routine.h %D%/routine_run.c \

@@ -19,12 +19,13 @@ static const size_t default_max_tensor_bytes = (size_t)2 << 30;
 static const size_t copy_allowance_bytes = (size_t)1 << 30;
 
 static const struct port *describe_ports(struct graph *graph, const struct graph_port *from,
-                                         size_t count)
+                                         const struct meaning *meanings, size_t count)
 {
     struct port *ports = graph_alloc(graph, count, sizeof *ports);
     for (size_t i = 0; ports && i < count; i++) {
         const struct type *type = &from[i].value->type;
-        ports[i] = (struct port){from[i].name, type->dtype, type_shape(type), from[i].alias};
+        ports[i] =
+            (struct port){from[i].name, type->dtype, type_shape(type), from[i].alias, meanings[i]};
     }
     return ports;
 }
@@ -32,8 +33,8 @@ static const struct port *describe_ports(struct graph *graph, const struct graph
 static bool optimise(struct model *model, struct graph *graph, enum model_part part,
                      unsigned skipped_passes, bool *is_staged)
 {
-    if (graph_failed(graph) ||
-        (part != PART_STAGE && !passes_run(graph, model->kernels, skipped_passes)))
+    const struct meaning *meanings = meaning_find(graph);
+    if (!meanings || (part != PART_STAGE && !passes_run(graph, model->kernels, skipped_passes)))
         return false;
     *is_staged = part != PART_STAGE && routine_is_needed(graph);
     if (*is_staged)
@@ -45,8 +46,9 @@ static bool optimise(struct model *model, struct graph *graph, enum model_part p
         .format = graph->format,
         .n_inputs = graph->n_inputs,
         .n_outputs = graph->n_outputs,
-        .inputs = describe_ports(graph, graph->inputs, graph->n_inputs),
-        .outputs = describe_ports(graph, graph->outputs, graph->n_outputs),
+        .inputs = describe_ports(graph, graph->inputs, meanings, graph->n_inputs),
+        .outputs =
+            describe_ports(graph, graph->outputs, meanings + graph->n_inputs, graph->n_outputs),
         .unmerged_reason = model->rows.is_proved ? NULL : model->rows.obstacle,
         .has_plain_rows = model->rows.is_proved && !model->rows.is_ragged,
         .rebatched = model->rows.rebatched,

@@ -8,6 +8,7 @@
 #include "base/tensor.h"
 #include "engine/cpu/pool.h"
 #include "engine/device/precision.h"
+#include "engine/meaning.h"
 #include "kernels/family.h"
 
 struct gpu;
@@ -35,6 +36,7 @@ struct port {
     enum dtype dtype;
     struct shape shape;
     const char *alias; /* or NULL; no other port of its side has it for a name or an alias */
+    struct meaning meaning;
 };
 
 struct model_info {

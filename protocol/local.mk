@@ -4,6 +4,7 @@ noinst_LIBRARIES += %D%/libprotocol.a
 	%D%/byte_strings.c %D%/byte_strings.h \
 	%D%/envelope.c %D%/envelope.h \
 	%D%/frame.c %D%/frame.h \
+	%D%/form.c %D%/form.h \
 	%D%/infer_decode.c %D%/infer_encode.c %D%/infer_json.h \
 	%D%/infer_parameters.c %D%/infer_parameters.h \
 	%D%/json_string.c %D%/json_string.h \

@@ -117,6 +117,8 @@ static struct version *build(struct checking *checking, const char *name,
                                   ? version_new(name, file->version, model, checking->disposer, err)
                                   : NULL;
     if (!version || !model_source_fit(source, checking->settings, model, &version->settings, err) ||
+        !model_source_add_vision(source, name, model ? file->path : NULL, model, &version->settings,
+                                 NULL, err) ||
         !version_apply_settings(version, err) ||
         (is_ensemble && !join_members(checking, version, err)))
         return NULL;

@@ -308,3 +308,19 @@ void exchange_offload(struct exchange *exchange, void (*answer)(struct exchange 
 {
     exchange_offload_to(exchange, service_codecs(exchange->venue->service), answer);
 }
+
+static void run_on_loop(struct task *task)
+{
+    struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
+    exchange->offloaded(exchange);
+    exchange_resume(exchange);
+}
+
+void exchange_finish(struct exchange *exchange, void (*answer)(struct exchange *), bool is_heavy)
+{
+    exchange->offloaded = answer;
+    if (is_heavy)
+        task_threads_post(service_codecs(exchange->venue->service), &exchange->task, run_offloaded);
+    else
+        loop_post(exchange->venue->loop, &exchange->task, run_on_loop);
+}

@@ -116,3 +116,6 @@ void exchange_offload(struct exchange *exchange, void (*answer)(struct exchange 
 /* The same on other threads. */
 void exchange_offload_to(struct exchange *exchange, struct task_threads *threads,
                          void (*answer)(struct exchange *));
+/* For a suspended exchange, on any thread: has `answer` called, on a codec thread if it is heavy
+ * and else on the loop, and resumes. */
+void exchange_finish(struct exchange *exchange, void (*answer)(struct exchange *), bool is_heavy);

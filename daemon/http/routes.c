@@ -8,6 +8,7 @@
 #include "daemon/http/infer_stream.h"
 #include "daemon/http/inference.h"
 #include "daemon/http/origin.h"
+#include "daemon/http/photos.h"
 #include "daemon/http/shared_memory.h"
 #include "daemon/http/status.h"
 #include "daemon/http/v1.h"
@@ -30,6 +31,8 @@ static const struct route {
      {"v2", "models", "MODEL", "infer_stream"},
      infer_stream_handle,
      .admit = inference_admit},
+    {"POST", {"v2", "models", "MODEL", "classify"}, photos_handle, .admit = photos_admit_classify},
+    {"POST", {"v2", "models", "MODEL", "detect"}, photos_handle, .admit = photos_admit_detect},
     {"GET", {"v2", "health", "live"}, .handle = status_live, .is_open = true},
     {"GET", {"v2", "health", "ready"}, .handle = status_ready, .is_open = true},
     {"GET", {"metrics"}, .handle = status_metrics},

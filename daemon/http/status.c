@@ -5,6 +5,7 @@
 #include "daemon/monitor/metrics.h"
 #include "daemon/monitor/stats_json.h"
 #include "daemon/util/json_text.h"
+#include "daemon/vision/vision.h"
 
 void status_live(struct exchange *exchange)
 {
@@ -87,6 +88,8 @@ static void answer_metadata(struct exchange *exchange, const struct load_wait *w
     buffer_printf(out, "],\"platform\":\"%s\"", version_platform(version));
     print_ports(out, "inputs", ports->inputs, ports->n_inputs);
     print_ports(out, "outputs", ports->outputs, ports->n_outputs);
+    if (version->settings.vision)
+        vision_print(version->settings.vision, out);
     buffer_puts(out, "}");
     exchange_answer(exchange);
 }

@@ -11,13 +11,13 @@
 #include "base/error.h"
 #include "kernels/family.h"
 
-enum image_format { IMAGE_JPEG, IMAGE_PNG, IMAGE_WEBP };
+enum image_encoding { IMAGE_JPEG, IMAGE_PNG, IMAGE_WEBP };
 
 /* What the headers say. */
 struct image {
     const uint8_t *bytes; /* borrowed, and nobody may write to them */
     size_t size_bytes;
-    enum image_format format;
+    enum image_encoding format;
     uint32_t width, height; /* once upright; never 0 */
     int orientation;        /* as EXIF numbers them, from 1 to 8 */
 

@@ -67,12 +67,12 @@ bool image_has_signature(const void *bytes, size_t size_bytes)
            find(other_images, COUNT_OF(other_images), bytes, size_bytes);
 }
 
-bool signature_find_format(const uint8_t *bytes, size_t size_bytes, enum image_format *format,
+bool signature_find_format(const uint8_t *bytes, size_t size_bytes, enum image_encoding *format,
                            struct error *err)
 {
     const struct signature *found = find(readable, COUNT_OF(readable), bytes, size_bytes);
     if (found) {
-        *format = (enum image_format)(found - readable);
+        *format = (enum image_encoding)(found - readable);
         return true;
     }
     if (!size_bytes)

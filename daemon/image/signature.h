@@ -3,5 +3,5 @@
 #include "daemon/image/image.h"
 
 /* For a file that we don't read, the error says what it seems to be. */
-bool signature_find_format(const uint8_t *bytes, size_t size_bytes, enum image_format *format,
+bool signature_find_format(const uint8_t *bytes, size_t size_bytes, enum image_encoding *format,
                            struct error *err);

@@ -117,7 +117,9 @@ static bool prepare(struct load *load, const struct model_file *file, struct err
     if (footprint_has_changed(&resident->sources))
         return error_set(err, ERROR_UNAVAILABLE, "its files changed while they were read");
     if (!model_source_fit(&load->source, repository->settings, version->model, &version->settings,
-                          err)) {
+                          err) ||
+        !model_source_add_vision(&load->source, version->name, version->model ? file->path : NULL,
+                                 version->model, &version->settings, &resident->sources, err)) {
         load->has_bad_settings |= err->code != ERROR_NO_MEMORY;
         return false;
     }

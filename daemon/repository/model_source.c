@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/settings/model_json.h"
+#include "daemon/vision/vision.h"
 
 void model_source_clear(struct model_source *source)
 {
@@ -25,6 +26,57 @@ bool model_source_fit(const struct model_source *source, const struct settings *
 {
     model_settings_init(out, daemon);
     return model_json_apply(&source->json, model, out, err);
+}
+
+static void watch_file(void *files, const char *path)
+{
+    footprint_add(files, path);
+}
+
+/* The engine's ports, with the sizes that config.pbtxt fixes; or an ensemble's. */
+static bool describe_ports(struct model *model, struct model_settings *settings,
+                           struct model_info *info, struct error *err)
+{
+    const struct ports *shown = &settings->ports;
+    *info = model ? *model_info(model)
+                  : (struct model_info){"ensemble", shown->n_inputs, shown->n_outputs,
+                                        shown->inputs, .outputs = shown->outputs};
+    if (!model || !shown->input_terms)
+        return true;
+    struct port *inputs =
+        region_copy(&settings->memory, info->inputs, info->n_inputs, sizeof *inputs);
+    if (!inputs)
+        return error_no_memory(err);
+    for (size_t i = 0; i < shown->n_inputs; i++)
+        if (!shown->input_terms[i].is_reshaped)
+            inputs[shown->input_terms[i].index].shape = shown->inputs[i].shape;
+    info->inputs = inputs;
+    return true;
+}
+
+bool model_source_add_vision(const struct model_source *source, const char *name, const char *path,
+                             struct model *model, struct model_settings *out,
+                             struct footprint *files, struct error *err)
+{
+    struct model_info info;
+    struct vision_sources sources = {
+        .info = &info,
+        .model = model,
+        .files = {path, source->found.settings_path, files ? watch_file : NULL, files},
+    };
+    JSON_FOR_EACH (member, json_file_root(&source->json))
+        if (strcmp(member.key, "image") == 0)
+            sources.setting = member;
+    struct vision_outcome outcome = {.labels = out->labels};
+    if (!describe_ports(model, out, &info, err) ||
+        !vision_load(&sources, &outcome, &out->memory, err))
+        return false;
+    out->vision = outcome.vision;
+    out->labels = outcome.labels;
+    if (outcome.warning)
+        log_model(LEVEL_WARNING, name, "model '%s' cannot use a file, but serves tensors: %s", name,
+                  outcome.warning);
+    return true;
 }
 
 bool model_source_picks(const struct model_source *source, size_t file)

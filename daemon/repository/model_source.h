@@ -18,6 +18,12 @@ bool model_source_read_settings(struct model_source *source, const struct settin
 bool model_source_fit(const struct model_source *source, const struct settings *daemon,
                       struct model *model, struct model_settings *out, struct error *err);
 
+/* Adds its labels and its way with images to such settings. `files` may be NULL; it gets the paths
+ * that were looked at. An ensemble has no `path` and no `model`. */
+bool model_source_add_vision(const struct model_source *source, const char *name, const char *path,
+                             struct model *model, struct model_settings *out,
+                             struct footprint *files, struct error *err);
+
 /* Whether the version policy picks that one of `found.files`. */
 bool model_source_picks(const struct model_source *source, size_t file);
 /* Fails if the policy lists a version that is not there. */

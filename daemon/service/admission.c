@@ -5,6 +5,7 @@
 #include "daemon/service/dispatch.h"
 #include "daemon/service/ensemble.h"
 #include "daemon/service/likeness.h"
+#include "daemon/service/photo.h"
 
 enum { DEFAULT_PRIORITY = 100, LOOP_COPY_BYTES = 256 << 10 };
 /* Requests that could only wait leave this part of the memory to the runs that they wait for. */
@@ -37,10 +38,7 @@ static bool refuse(struct request *request, const char *remark)
     int limit = request->version->settings.max_queue_length;
     return error_set(err, ERROR_UNAVAILABLE,
                      "Exceeds maximum queue size: %zu requests wait%s, and %s is %d", queue->length,
-                     remark,
-                     limit == service->limits.queue_length ? "--max-queue-length"
-                                                           : "the model's max_queue_length",
-                     limit);
+                     remark, outcome_name_length_limit(service, request), limit);
 }
 
 static uint64_t priority_of(const struct request *request)
@@ -181,10 +179,15 @@ static struct request *add_to_queue(struct service *service, struct request *req
     return left_out;
 }
 
+static uint64_t longest_wait_ns(const struct request *request)
+{
+    return request->timeout_ns ? request->timeout_ns : request->version->settings.max_queue_wait_ns;
+}
+
 static struct ticket make_ticket(const struct request *request)
 {
     const struct model_settings *settings = &request->version->settings;
-    uint64_t wait_ns = request->timeout_ns ? request->timeout_ns : settings->max_queue_wait_ns;
+    uint64_t wait_ns = longest_wait_ns(request);
     struct ticket ticket = likeness_ticket(request);
     ticket.client = request->client;
     ticket.deadline_ns = time_after(request->queued_ns, wait_ns);
@@ -197,7 +200,8 @@ static struct ticket make_ticket(const struct request *request)
 
 static void run_or_enqueue(struct service *service, struct request *request)
 {
-    request->queued_ns = clock_now_ns();
+    if (!request->queued_ns) /* else its wait began with its images' */
+        request->queued_ns = clock_now_ns();
     struct ticket ticket = make_ticket(request);
     pthread_mutex_lock(&service->lock);
     request->ticket = ticket;
@@ -253,6 +257,12 @@ static void bind_on_codec(struct task *task)
 /* A new binding walks the whole graph, which the caller's event loop should not wait for. */
 void service_submit(struct request *request)
 {
+    if (photo_is_pending(request)) {
+        request->queued_ns = clock_now_ns();
+        decoding_submit(request, time_after(request->queued_ns, longest_wait_ns(request)),
+                        priority_of(request));
+        return;
+    }
     if (request_copied_bytes(request) <= LOOP_COPY_BYTES && request_find_binding(request))
         bind_and_enqueue(request);
     else
@@ -273,6 +283,10 @@ void service_cancel(struct request *request)
     pthread_mutex_lock(&service->lock);
     atomic_store(&request->cancelled, true);
     atomic_store(&request->stop, true);
+    if (request->decoding.is_waiting) {
+        decoding_cancel(service, request);
+        return;
+    }
     if (request->pipeline) {
         pipeline_unlock_and_drive(request->pipeline);
         return;

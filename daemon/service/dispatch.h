@@ -50,6 +50,14 @@ struct limits {
     uint64_t queue_wait_ns, execution_ns;
 };
 
+/* The requests whose images wait to be decoded, and the threads for that. */
+struct decoding {
+    struct list line;
+    struct task_threads *threads;
+    struct decoder *decoders;
+    size_t n_decoders;
+};
+
 struct service {
     const struct settings *settings;
     struct budget budget;
@@ -67,6 +75,7 @@ struct service {
     struct limits limits;
     struct scheduler scheduler;
     struct crew crews[MAX_LANES];
+    struct decoding decoding;
     size_t n_loads; /* that the engine is busy with */
     pthread_cond_t alarm_moved;
     uint64_t alarm_ns;
@@ -91,10 +100,24 @@ void outcome_deliver(struct request *request);
 void outcome_deliver_all(struct list *tickets);
 /* Whether the request is still wanted. If not, its reply says why. */
 bool outcome_check_wanted(const struct service *service, struct request *request);
+/* For messages: the setting that bounds a request's wait, and the one that bounds its queue. */
+const char *outcome_name_wait_limit(const struct service *service, const struct request *request);
+const char *outcome_name_length_limit(const struct service *service, const struct request *request);
 /* Fails tickets that the scheduler dropped. Lets go of the lock meanwhile. */
 void outcome_deliver_expired(struct service *service, struct list *tickets);
 /* Puts in the reply of a runner's member why its run was stopped. */
 void outcome_explain_stop(const struct runner *runner, struct request *request);
+
+/* decoding.c */
+
+/* These three must not have the lock. The third submits the request again when it has tensors. */
+bool decoding_start(struct service *service, int n_threads, struct error *err);
+void decoding_end(struct service *service);
+void decoding_submit(struct request *request, uint64_t deadline_ns, uint64_t priority);
+/* Fails a request that waits for a thread, and releases the lock. */
+void decoding_cancel(struct service *service, struct request *request);
+/* Ends those whose time is up. Lets go of the lock meanwhile. */
+void decoding_expire(struct service *service, uint64_t now_ns);
 
 /* pipeline.c */
 

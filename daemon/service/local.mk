@@ -5,6 +5,7 @@ daemon_sources += \
 	%D%/brevity.c %D%/brevity.h \
 	%D%/classification.c %D%/classification.h \
 	%D%/cost.c %D%/cost.h \
+	%D%/decoding.c \
 	%D%/devices.c \
 	%D%/dispatch.h \
 	%D%/ensemble.c %D%/ensemble.h \
@@ -14,7 +15,7 @@ daemon_sources += \
 	%D%/merge.c %D%/merge.h \
 	%D%/model_config.c %D%/model_config.h \
 	%D%/outcome.c \
-	%D%/photo.h \
+	%D%/photo.c %D%/photo.h \
 	%D%/pipeline.c \
 	%D%/rehearsal.c %D%/rehearsal.h \
 	%D%/request.c %D%/request.h \

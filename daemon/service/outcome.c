@@ -38,7 +38,14 @@ bool outcome_check_wanted(const struct service *service, struct request *request
     return !service->aborted || error_set(err, ERROR_UNAVAILABLE, "the server is shutting down");
 }
 
-static const char *name_wait_limit(const struct service *service, const struct request *request)
+const char *outcome_name_length_limit(const struct service *service, const struct request *request)
+{
+    return request->version->settings.max_queue_length == service->limits.queue_length
+               ? "--max-queue-length"
+               : "the model's max_queue_length";
+}
+
+const char *outcome_name_wait_limit(const struct service *service, const struct request *request)
 {
     if (request->timeout_ns)
         return "its timeout parameter";
@@ -57,7 +64,7 @@ void outcome_deliver_expired(struct service *service, struct list *tickets)
             error_record(&request->reply.error, ERROR_DEADLINE,
                          "Request timeout expired: it waited in the queue for %s of %" PRIu64
                          " microseconds",
-                         name_wait_limit(service, request),
+                         outcome_name_wait_limit(service, request),
                          (ticket->deadline_ns - request->queued_ns) / NS_PER_US);
     }
     pthread_mutex_unlock(&service->lock);

@@ -1,8 +1,9 @@
 /* daemon/service/photo.h: requests whose input is an image file, whatever transport they came by.
  *
- * Fill a request with one of these calls, which are quick, and hand it to service_submit as usual.
- * The service decodes the images on threads of its own, within the request's budget and deadline.
- * The bytes are borrowed until `done`. If a call fails, end the request with request_refuse. */
+ * Fill a request with photo_ask, which is quick, and hand it to service_submit as usual. The
+ * service decodes images on threads of its own, within the request's budget and deadline. The same
+ * goes for the BYTES inputs of request_wire.h. If a call fails, end the request with
+ * request_refuse. */
 #pragma once
 #include "daemon/service/request.h"
 #include "daemon/vision/findings.h"
@@ -10,6 +11,19 @@
 /* Whether the version can answer such a question, or else why not. It needs no image yet. */
 bool photo_check_question(const struct version *version, const struct question *question,
                           struct error *err);
-/* Makes the image the request's only input. A reply without an error then has `findings`. */
+/* Makes the image, which is borrowed until `done`, the request's only input. A reply without an
+ * error then has `findings`. */
 bool photo_ask(struct request *request, const struct question *question, const void *bytes,
                size_t size_bytes, struct error *err);
+
+/* The rest is for the service. */
+
+/* Whether the request has images that are yet to be decoded. */
+bool photo_is_pending(const struct request *request);
+/* Gives the port its tensor, with a row for each image. Never on an event loop. */
+bool photo_decode(struct request *request, const struct port *port,
+                  const struct string_tensor *images, struct error *err);
+/* Whether photo_answer is too long to keep a worker for. */
+bool photo_answer_is_heavy(const struct request *request);
+/* Once the outputs have their tensors: makes the findings, if a question was asked. */
+bool photo_answer(struct request *request, struct error *err);

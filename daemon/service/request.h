@@ -65,6 +65,12 @@ struct request {
     struct binding *binding;   /* an ensemble has none, */
     struct pipeline *pipeline; /* but this */
     bool is_step;              /* of an ensemble, so each output has memory of its own */
+    struct photo *photo;       /* after photo_ask */
+    struct {
+        struct list link;
+        uint64_t deadline_ns, priority;
+        bool is_waiting;
+    } decoding; /* of its images, under the service's lock */
     void *output_memory;
     struct region copies; /* stand-ins for memory that the client can write */
     size_t first_row;     /* of a stream's piece */

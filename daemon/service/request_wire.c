@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "daemon/service/classification.h"
+#include "daemon/service/photo.h"
 #include "daemon/service/service.h"
 
 /* Each is some 100 microseconds of work. */
@@ -129,14 +130,6 @@ static bool split_strings(struct request *request, struct source *source, struct
     return true;
 }
 
-/* Turns the strings into the port's tensor, for request_set_input. Never on an event loop. */
-static bool decode_strings(struct request *request UNUSED, const struct port *port,
-                           const struct string_tensor *strings UNUSED, struct error *err)
-{
-    return error_set(err, ERROR_INVALID, "input '%s' has datatype BYTES, but the model takes %s",
-                     port->name, dtype_wire_name(port->dtype));
-}
-
 static bool fetch_input(struct request *request, struct source *source, struct error *err)
 {
     bool is_strings = source->dtype == DTYPE_NONE;
@@ -146,7 +139,7 @@ static bool fetch_input(struct request *request, struct source *source, struct e
         return false;
     }
     if (is_strings)
-        return decode_strings(request, source->port, &source->strings, err);
+        return photo_decode(request, source->port, &source->strings, err);
     struct tensor tensor = {source->dtype, source->strings.shape, source->memory};
     return request_set_input(request, source->port->name, &tensor, err);
 }
@@ -215,7 +208,8 @@ bool request_finish_is_heavy(const struct request *request)
             return true;
         scores += shape_count(shape);
     }
-    return shared_bytes > LIGHT_COPY_BYTES || scores > LIGHT_SCORES;
+    return shared_bytes > LIGHT_COPY_BYTES || scores > LIGHT_SCORES ||
+           photo_answer_is_heavy(request);
 }
 
 /* Cuts each span to its tensor. All are checked before any is written. */
@@ -255,7 +249,7 @@ static bool finish_output(struct request *request, struct reply_output *output, 
 bool request_finish_outputs(struct request *request, struct error *err)
 {
     struct reply *reply = &request->reply;
-    if (!fit_spans(reply, err))
+    if (!fit_spans(reply, err) || !photo_answer(request, err))
         return false;
     for (size_t i = 0; i < reply->n_outputs; i++) {
         if (!finish_output(request, &reply->outputs[i], err)) {

@@ -118,7 +118,8 @@ static bool start_threads(struct service *service, struct error *err)
     int codec_threads = MAX(MIN(service->settings->threads, MAX_CODEC_THREADS), 2);
     service->codecs = task_threads_new(codec_threads, "inferd-codec", err);
     service->has_watcher =
-        service->codecs && runners_start(service, err) &&
+        service->codecs && decoding_start(service, codec_threads, err) &&
+        runners_start(service, err) &&
         thread_start(&service->watcher, "inferd-watch", watcher_main, service, err);
     return service->has_watcher;
 }
@@ -155,6 +156,7 @@ void service_free(struct service *service)
     pthread_mutex_unlock(&service->lock);
     if (service->has_watcher)
         pthread_join(service->watcher, NULL);
+    decoding_end(service);
     /* These free the last versions, and one may still be in the act of waking a runner. */
     task_threads_free(service->codecs);
     runners_end(service);

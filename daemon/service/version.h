@@ -29,7 +29,7 @@ struct version {
     /* The service's, under its lock. */
     struct ensemble *ensemble; /* if it is one; the loader, which sets it, reads it freely */
     struct queue queue;
-    size_t running_requests;
+    size_t running_requests, undecoded_requests;
     char unmerged_reason[REASON_BYTES], unpadded_reason[REASON_BYTES];
     char gpu_refusal[REASON_BYTES]; /* why a GPU that it was loaded for does not run it */
     bool failed_trial;

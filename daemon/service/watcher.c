@@ -117,6 +117,7 @@ static void make_round(struct service *service, uint64_t now_ns)
     /* Each round reads every ticket, so rounds keep their distance. */
     watcher_set_alarm(service, MAX(next_ns, now_ns + NS_PER_MS));
     outcome_deliver_expired(service, &expired);
+    decoding_expire(service, now_ns);
     runners_unlock_and_wake(service);
     pthread_mutex_lock(&service->lock);
 }

@@ -98,6 +98,8 @@ const struct setting flags[] = {
      .highest = 1024, .help = "nesting of arrays and objects"},
     {"max-tensor-size", "SIZE", parse_size, FIELD(max_tensor_bytes), .initial = "2G",
      .help = "any one tensor"},
+    {"max-image-pixels", "N", parse_int, FIELD(max_image_pixels), .initial = "512000000",
+     .lowest = 1, .highest = INT32_MAX, .help = "any one JPEG, PNG or WebP image"},
     {"max-request-memory", "SIZE", parse_size, FIELD(max_request_memory_bytes), .reloads = true,
      .help = "all requests in flight [half the memory limit]"},
     {"max-gpu-memory", "SIZE", parse_size, FIELD(max_gpu_memory_bytes),

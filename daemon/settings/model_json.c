@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "daemon/util/json_keys.h"
 #include "daemon/util/quantity.h"
 #include "daemon/util/sample.h"
-#include "daemon/util/spelling.h"
+#include "daemon/vision/wishes_json.h"
 #include "protocol/number_scan.h"
 
 enum { MAX_COUNT = 1 << 20, MAX_GPU_NUMBER = 1023 };
@@ -29,30 +30,6 @@ static void *allocate(const struct reading *reading, size_t count, size_t size)
     return memory;
 }
 
-/* Start from {.spelling.typed}. */
-struct known_words {
-    struct spelling spelling;
-    char list[400];
-};
-
-static void note_word(struct known_words *words, const char *word)
-{
-    size_t length = strlen(words->list);
-    snprintf(words->list + length, sizeof words->list - length, "%s%s", length ? ", " : "", word);
-    spelling_offer(&words->spelling, word);
-}
-
-static bool refuse_word(struct json_spot spot, const struct known_words *words, const char *kind,
-                        struct error *err)
-{
-    if (words->spelling.nearest)
-        error_record(err, ERROR_INVALID, "unknown %s; did you mean \"%s\"?", kind,
-                     words->spelling.nearest);
-    else
-        error_record(err, ERROR_INVALID, "unknown %s; the %ss are %s", kind, kind, words->list);
-    return json_spot_blame(spot, err);
-}
-
 static bool read_object(const struct reading *reading, struct json_spot object,
                         const struct key *keys, const char *expected)
 {
@@ -62,45 +39,18 @@ static bool read_object(const struct reading *reading, struct json_spot object,
         struct known_words words = {.spelling.typed = member.key};
         const struct key *key = keys;
         for (; key->name && strcmp(key->name, member.key) != 0; key++)
-            note_word(&words, key->name);
+            known_words_add(&words, key->name);
         if (!key->name)
-            return refuse_word(member, &words, "key", reading->err);
+            return known_words_refuse(&words, member, "key", reading->err);
         if (!key->read(reading, member))
             return false;
     }
     return true;
 }
 
-static const char *text_of(struct json_spot spot)
-{
-    return json_is_string(spot.value) ? json_string_value(spot.value) : "";
-}
-
-/* Scripts and templates write 8 as 8.0. Returns -1 for anything but a whole number from 0 up. */
-static int64_t whole_number_of(struct json_spot spot)
-{
-    if (!json_is_real(spot.value))
-        return json_is_integer(spot.value) ? MAX(json_integer_value(spot.value), -1) : -1;
-    double number = json_real_value(spot.value);
-    return number >= 0 && number < 0x1p53 && number == (double)(int64_t)number ? (int64_t)number
-                                                                               : -1;
-}
-
-static bool read_count(struct json_spot spot, int highest, int *count, struct error *err)
-{
-    int64_t number = whole_number_of(spot);
-    if (number >= 1 && number <= highest) {
-        *count = (int)number;
-        return true;
-    }
-    char expected[60];
-    snprintf(expected, sizeof expected, "a whole number from 1 to %d", highest);
-    return json_spot_expect(spot, expected, err);
-}
-
 static bool read_time(struct json_spot spot, uint64_t *time_ns, struct error *err)
 {
-    return (quantity_read_time(text_of(spot), time_ns) && *time_ns > 0) ||
+    return (quantity_read_time(json_spot_string(spot), time_ns) && *time_ns > 0) ||
            json_spot_expect(spot, "a time above 0, such as \"250ms\", \"60s\" or \"10min\"", err);
 }
 
@@ -110,7 +60,7 @@ static bool read_device(const struct reading *reading, struct json_spot spot)
 {
     static const char numbered[] = "cuda:";
     struct model_settings *settings = reading->settings;
-    const char *text = text_of(spot);
+    const char *text = json_spot_string(spot);
     uint64_t gpu;
     if (strncmp(text, numbered, strlen(numbered)) == 0 &&
         quantity_read_count(text + strlen(numbered), &gpu) && gpu <= MAX_GPU_NUMBER) {
@@ -129,7 +79,7 @@ static bool read_device(const struct reading *reading, struct json_spot spot)
 static bool read_precision(const struct reading *reading, struct json_spot spot)
 {
     for (enum precision precision = PRECISION_FP32; precision <= PRECISION_FP16; precision++) {
-        if (strcmp(text_of(spot), precision_name(precision)) == 0) {
+        if (strcmp(json_spot_string(spot), precision_name(precision)) == 0) {
             reading->settings->precision = precision;
             return true;
         }
@@ -139,18 +89,19 @@ static bool read_precision(const struct reading *reading, struct json_spot spot)
 
 static bool read_batch_rows(const struct reading *reading, struct json_spot spot)
 {
-    return read_count(spot, MAX_COUNT, &reading->settings->max_batch_rows, reading->err);
+    return json_spot_read_count(spot, MAX_COUNT, &reading->settings->max_batch_rows, reading->err);
 }
 
 static bool read_batch_delay(const struct reading *reading, struct json_spot spot)
 {
-    return quantity_read_time(text_of(spot), &reading->settings->batch_delay_ns) ||
+    return quantity_read_time(json_spot_string(spot), &reading->settings->batch_delay_ns) ||
            json_spot_expect(spot, "a time such as \"500us\" or \"2ms\"", reading->err);
 }
 
 static bool read_queue_length(const struct reading *reading, struct json_spot spot)
 {
-    return read_count(spot, MAX_COUNT, &reading->settings->max_queue_length, reading->err);
+    return json_spot_read_count(spot, MAX_COUNT, &reading->settings->max_queue_length,
+                                reading->err);
 }
 
 static bool read_queue_wait(const struct reading *reading, struct json_spot spot)
@@ -169,10 +120,16 @@ static bool read_pinned(const struct reading *reading, struct json_spot spot)
     return json_is_boolean(spot.value) || json_spot_expect(spot, "true or false", reading->err);
 }
 
+/* Only checks it: vision_load reads it again, over what the model's other files say. */
+static bool read_image(const struct reading *reading, struct json_spot spot)
+{
+    return wishes_json_apply(spot, &WISHES_NONE, reading->err);
+}
+
 static bool read_latest(const struct reading *reading, struct json_spot spot)
 {
     int count = 1;
-    bool ok = read_count(spot, MAX_COUNT, &count, reading->err);
+    bool ok = json_spot_read_count(spot, MAX_COUNT, &count, reading->err);
     reading->settings->versions.latest = (size_t)count;
     return ok;
 }
@@ -181,7 +138,7 @@ static bool read_versions(const struct reading *reading, struct json_spot spot)
 {
     static const struct key keys[] = {{"latest", read_latest}, {0}};
     struct version_policy *policy = &reading->settings->versions;
-    if (strcmp(text_of(spot), "all") == 0) {
+    if (strcmp(json_spot_string(spot), "all") == 0) {
         policy->latest = SIZE_MAX;
         return true;
     }
@@ -192,7 +149,7 @@ static bool read_versions(const struct reading *reading, struct json_spot spot)
     if (!listed)
         return false;
     JSON_FOR_EACH (item, spot) {
-        listed[item.index] = whole_number_of(item);
+        listed[item.index] = json_spot_whole_number(item);
         if (listed[item.index] < 1)
             return json_spot_expect(item, "a version's number, from 1 up", reading->err);
     }
@@ -211,9 +168,9 @@ static const struct port *find_input(const struct reading *reading, struct json_
         if (strcmp(port->name, member.key) == 0 ||
             (port->alias && strcmp(port->alias, member.key) == 0))
             return port;
-        note_word(&words, port->name);
+        known_words_add(&words, port->name);
     }
-    refuse_word(member, &words, "input", reading->err);
+    known_words_refuse(&words, member, "input", reading->err);
     return NULL;
 }
 
@@ -224,7 +181,7 @@ static bool read_shape(struct json_spot spot, struct shape *shape, struct error 
         return json_spot_expect(spot, expected, err);
     shape->rank = (int)json_array_size(spot.value);
     JSON_FOR_EACH (size, spot) {
-        shape->dims[size.index] = whole_number_of(size);
+        shape->dims[size.index] = json_spot_whole_number(size);
         if (shape->dims[size.index] < 0)
             return json_spot_expect(size, "a size, which is a whole number from 0 up", err);
     }
@@ -307,7 +264,7 @@ static bool read_warm_ups(const struct reading *reading, struct json_spot spot)
 
 static bool read_pad_axis(const struct reading *reading, struct json_spot spot)
 {
-    return read_count(spot, MAX_RANK - 1, &reading->settings->padding.axis, reading->err);
+    return json_spot_read_count(spot, MAX_RANK - 1, &reading->settings->padding.axis, reading->err);
 }
 
 static bool read_pad_fill(const struct reading *reading, struct json_spot spot)
@@ -375,6 +332,7 @@ bool model_json_apply(const struct json_file *file, struct model *model,
         {"max_queue_wait", read_queue_wait},
         {"pad", read_pad},
         {"warm_up", read_warm_ups},
+        {"image", read_image},
         {"versions", read_versions},
         {"pinned", read_pinned},
         {"idle_lifetime", read_idle_lifetime},

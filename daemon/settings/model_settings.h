@@ -81,6 +81,7 @@ struct model_settings {
     size_t n_warm_ups;
 
     const struct labels *labels; /* NULL, or one for each output, in the model's order */
+    const struct vision *vision; /* NULL unless the model has an input for images */
 
     struct version_policy versions;
     bool is_pinned;            /* loaded at once, and never evicted */

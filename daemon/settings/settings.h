@@ -58,7 +58,7 @@ struct settings {
     uint64_t stop_delay_ns, max_stop_ns;
 
     size_t max_body_bytes, max_tensor_bytes, max_request_memory_bytes;
-    int max_json_depth, max_queue_length, max_batch_rows, max_connections;
+    int max_image_pixels, max_json_depth, max_queue_length, max_batch_rows, max_connections;
     uint64_t max_queue_wait_ns, max_execution_ns, max_stall_ns;
     uint64_t max_header_ns, max_idle_ns;
     size_t max_header_bytes, min_client_bytes_per_s;

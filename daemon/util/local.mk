@@ -2,6 +2,7 @@ daemon_sources += \
 	%D%/compression.c %D%/compression.h \
 	%D%/host.c %D%/host.h \
 	%D%/json_file.c %D%/json_file.h \
+	%D%/json_keys.c %D%/json_keys.h \
 	%D%/json_text.h \
 	%D%/log.c %D%/log.h \
 	%D%/log_queue.c %D%/log_queue.h \

@@ -20,6 +20,7 @@
     X(LIMIT_HEADER_SIZE, "max_header_size", ERROR_TOO_LARGE)       \
     X(LIMIT_HEADER_TIME, "max_header_time", ERROR_DEADLINE)        \
     X(LIMIT_IDLE_TIME, "max_idle_time", ERROR_NONE)                \
+    X(LIMIT_IMAGE_PIXELS, "max_image_pixels", ERROR_TOO_LARGE)     \
     X(LIMIT_JSON_DEPTH, "max_json_depth", ERROR_INVALID)           \
     X(LIMIT_MODEL_MEMORY, "max_model_memory", ERROR_NO_MEMORY)     \
     X(LIMIT_OPEN_FILES, "open_files", ERROR_NONE)                  \

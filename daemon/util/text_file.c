@@ -8,16 +8,18 @@
 
 enum { MAX_TEXT_BYTES = 1 << 20 };
 
-static char *read_bytes(const char *path, struct region *memory, size_t *size, struct error *err)
+static char *read_bytes(const char *path, size_t max_bytes, struct region *memory, size_t *size,
+                        struct error *err)
 {
     uint64_t size_bytes;
     int fd = blob_open(path, &size_bytes, err);
     if (fd < 0)
         return NULL;
     *size = (size_t)size_bytes;
-    char *bytes = size_bytes <= MAX_TEXT_BYTES ? region_new(memory, *size + 1, 1) : NULL;
-    if (size_bytes > MAX_TEXT_BYTES)
-        error_set(err, ERROR_TOO_LARGE, "the file has over 1 MiB; is it the right one?");
+    char *bytes = size_bytes <= max_bytes ? region_new(memory, *size + 1, 1) : NULL;
+    if (size_bytes > max_bytes)
+        error_set(err, ERROR_TOO_LARGE, "the file has over %zu MiB; is it the right one?",
+                  max_bytes >> 20);
     else if (!bytes)
         error_no_memory(err);
     else if (!blob_read_at(fd, 0, bytes, *size, err))
@@ -70,12 +72,10 @@ static void unify_line_ends(char *text)
     *out = '\0';
 }
 
-char *text_file_read(const char *path, struct region *memory, struct error *err)
+char *text_file_decode(char *text, size_t size, struct region *memory, struct error *err)
 {
     static const char mark[] = "\xef\xbb\xbf";
-    size_t size;
-    char *text = read_bytes(path, memory, &size, err);
-    const char *encoding = text ? wide_encoding(text, size) : NULL;
+    const char *encoding = wide_encoding(text, size);
     if (encoding)
         text = convert(encoding, text, &size, memory, err);
     if (text && strlen(text) == size) {
@@ -84,6 +84,21 @@ char *text_file_read(const char *path, struct region *memory, struct error *err)
     }
     if (text)
         error_set(err, ERROR_INVALID, "the file holds a zero byte, so it is not text");
-    error_prefix(err, "%s", path);
     return NULL;
+}
+
+char *text_file_read_up_to(const char *path, size_t max_bytes, struct region *memory,
+                           struct error *err)
+{
+    size_t size;
+    char *bytes = read_bytes(path, max_bytes, memory, &size, err);
+    char *text = bytes ? text_file_decode(bytes, size, memory, err) : NULL;
+    if (!text)
+        error_prefix(err, "%s", path);
+    return text;
+}
+
+char *text_file_read(const char *path, struct region *memory, struct error *err)
+{
+    return text_file_read_up_to(path, MAX_TEXT_BYTES, memory, err);
 }
