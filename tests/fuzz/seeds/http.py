@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 from support.daemon import encode_request
 from support.serving import rows
@@ -22,6 +24,12 @@ def seeds():
     yield post("/v1/models/double:predict", b'{"inputs": [{"b64": "AAAA"}]}')
     for path in ["/", "/v1/models/double", "/v1/models/tokens/metadata"]:
         yield f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    body, headers = encode_request(rows(1, 2), outputs=[{"name": "y", "parameters": {"classification": 2}}])
+    yield post("/v2/models/double/infer", body, {**headers, "Accept-Encoding": "deflate;q=0.5, gzip"})
+    yield post("/v2/models/double/infer", gzip.compress(body, mtime=0), {**headers, "Content-Encoding": "gzip"})
+    yield post("/v2/models/double/infer", bytes(32), dict.fromkeys(headers, "0"))
+    yield post("/v2/systemsharedmemory/region/r/register", b'{"key": "/absent", "offset": 0, "byte_size": 8}')
+    yield post("/v2/cudasharedmemory/unregister")
     yield post("/v2/repository/index", b'{"ready": true}', {"Authorization": "Bearer a", "Expect": "100-continue"})
     yield post("/v2/repository/models/a%20b/load", b'{"parameters": {}}')
     chunks = b"2\r\n{}\r\n0\r\n\r\n"
