@@ -1,6 +1,7 @@
 #include "daemon/http/shared_memory.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "daemon/http/control.h"
 #include "daemon/util/json_text.h"
@@ -32,11 +33,13 @@ static bool read_size(const json_t *body, const char *key, bool is_optional, uin
                       struct error *err)
 {
     const json_t *value = json_object_get(body, key);
-    *size = (uint64_t)json_integer_value(value);
+    double number = json_number_value(value);
     if (!value || json_is_null(value))
         return is_optional || error_set(err, ERROR_INVALID, "\"%s\" is missing", key);
-    return (json_is_integer(value) && json_integer_value(value) >= 0) ||
-           error_set(err, ERROR_INVALID, "\"%s\" must be a whole number, 0 or more", key);
+    if (!json_is_number(value) || number < 0 || number != floor(number))
+        return error_set(err, ERROR_INVALID, "\"%s\" must be a whole number, 0 or more", key);
+    *size = (uint64_t)fmin(number, 0x1p63); /* which no object has */
+    return true;
 }
 
 static bool register_region(const struct exchange *exchange, struct error *err)

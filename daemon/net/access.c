@@ -21,7 +21,7 @@ struct access {
     pthread_mutex_t lock;
     struct secrets current;
     atomic_uint generation; /* 0 while there are no keys */
-    bool has_tls, has_https;
+    bool has_tls, has_https, lends_shm;
 
     struct reload_party party;
     struct secrets next;
@@ -129,6 +129,7 @@ struct access *access_new(const struct settings *settings, struct error *err)
     if (!secrets_read(&access->current, settings, err))
         return NULL;
     access->generation = access->current.keys != NULL;
+    access->lends_shm = settings->allows_client_shm;
     access->has_tls = access->current.certificate;
     access->has_https = access->has_tls && !access->current.is_for_grpc_alone;
     return MOVE(access);
@@ -224,6 +225,6 @@ void access_note_exposure(const struct access *access, const char *what)
 {
     if (!access_has_keys(access))
         log_warning("other machines can reach %s, and without --api-keys anyone there may use and "
-                    "manage the models",
-                    what);
+                    "manage the models%s",
+                    what, access->lends_shm ? ", and read and write /dev/shm" : "");
 }

@@ -6,8 +6,8 @@ import unittest
 import zlib
 
 import numpy as np
-from support.daemon import DTYPES, HEADER_LENGTH, decode_reply, encode_request, model_path, strict_json
-from support.serving import ENDLESS_INPUT, ServingTest, one_node_model, rows, scaling_model
+from support.daemon import DTYPES, HEADER_LENGTH, Daemon, decode_reply, encode_request, model_path, strict_json
+from support.serving import ENDLESS_INPUT, PATIENT, ServingTest, one_node_model, rows, scaling_model
 
 INFER = "/v2/models/double/infer"
 RAW = {HEADER_LENGTH: "0"}
@@ -166,6 +166,13 @@ class Compression(ServingTest):
         self.assertIn("double", [entry["name"] for entry in index])
         x = rows(1, 2)["x"]
         np.testing.assert_array_equal(decode_reply(*self.post(gzip.compress(x.tobytes()), "gzip", RAW))[1]["y"], 2 * x)
+
+    def test_a_compressed_request_loads_its_model_on_demand(self):
+        body, headers = encode_request(rows(1), parameters=PATIENT)
+        headers |= {"Content-Encoding": "gzip", "Accept-Encoding": "gzip"}
+        with Daemon("--model-repository", self.daemon.repository, "--load-on-demand", repository=False) as daemon:
+            packed, got = daemon.client.send("POST", INFER, gzip.compress(body), headers)
+        np.testing.assert_array_equal(decode_reply(gzip.decompress(packed), got)[1]["y"], 2 * rows(1)["x"])
 
     def test_the_limit_holds_to_the_byte_after_inflating(self):
         body = encode_request(rows(1), binary=False)[0]

@@ -6,6 +6,7 @@
 
 #include "base/mem.h"
 #include "daemon/service/dispatch.h"
+#include "daemon/service/request_wire.h"
 #include "tests/support/graph_text.h"
 
 static struct settings settings;
@@ -80,6 +81,46 @@ TEST(values_that_decide_a_shape_are_bound_off_the_callers_thread_when_new)
     ck_assert(!is_bound_by_caller("i64[2] = 3 4"));
     ck_assert(is_bound_by_caller("i64[2] = 3 4"));
     ck_assert(!is_bound_by_caller("i64[2] = 2 6"));
+    clear();
+}
+
+static bool classify(struct error *err)
+{
+    static float scores[2 * 300] = {[7] = 1, [300 + 9] = 2};
+    static const char first[] = "\x0a\0\0\0"
+                                "1.000000:7";
+    OWNED(request) *request = service_open(service, version, &(struct applicant){0}, err);
+    if (!request ||
+        !request_set_input(request, "x", &(struct tensor){DTYPE_F32, {2, {2, 300}}, scores}, err) ||
+        !request_want_output_as(request, "y", &(struct tensor_parameters){.classes = 300}, err))
+        return false;
+    request->done = on_done;
+    service_submit(request);
+    sem_wait(&endings);
+    *err = request->reply.error;
+    if (err->code != ERROR_NONE)
+        return false;
+    struct wire_tensor classes = reply_output_wire(&request->reply.outputs[0]);
+    ck_assert(shape_equal(&classes.shape, &(struct shape){2, {2, 300}}));
+    ck_assert_mem_eq(classes.raw.data, first, sizeof first - 1);
+    return byte_strings_check(classes.raw, &classes.shape, err);
+}
+
+TEST(classification_survives_any_failed_allocation)
+{
+    struct error err;
+    make_version("input x: f32[N,300]; y = Transpose(x, {0,1}); output y");
+    ASSERT_OK(service_adopt(service, version, &err), err);
+    ASSERT_OK(classify(&err), err);
+    size_t failures = 0;
+    for (uint64_t number = 1; number <= 10; number++) {
+        mem_fail_allocation(mem_allocation_count() + number);
+        bool ok = classify(&err);
+        mem_fail_allocation(0);
+        ASSERT_OK(ok || err.code == ERROR_NO_MEMORY, err);
+        failures += !ok;
+    }
+    ck_assert_uint_ge(failures, 4); /* the request, its output, the ranking and the text */
     clear();
 }
 

@@ -63,7 +63,7 @@ class Regions(ServingTest):
     def test_regions_are_listed_until_they_are_unregistered(self):
         self.assertIn("system_shared_memory", self.client.get("/v2")["extensions"])
         path = self.region("a", bytes(64))
-        register(self.client, "b%2F", path, 8, offset=56)
+        register(self.client, "b%2F", path, 8.0, offset=56)
         second = {"name": "b/", "key": f"/{path.name}", "offset": 56, "byte_size": 8}
         self.assertEqual(
             self.client.get(f"{SHM}/status"), [{**second, "name": "a", "offset": 0, "byte_size": 64}, second]
@@ -152,7 +152,8 @@ class Regions(ServingTest):
         for members, words in [
             ({"byte_size": 9}, "overrun"),
             ({"offset": 2**63 - 1}, "overrun"),
-            ({"offset": -1}, "offset"),
+            ({"offset": -1}, "whole number"),
+            ({"offset": 0.5}, "whole number"),
             ({"byte_size": None}, "byte_size"),
             ({"key": 1}, "key"),
             ({"key": f"/../shm/{path.name}"}, "as shm_open takes it"),
