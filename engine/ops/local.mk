@@ -3,6 +3,7 @@ engine_sources += \
 	%D%/attend.c \
 	%D%/binary.c \
 	%D%/bitcast.c \
+	%D%/bucketize.c \
 	%D%/cast.c \
 	%D%/concat.c \
 	%D%/control.c \

@@ -32,6 +32,9 @@ struct cast_attrs {
     bool is_optional; /* a reader that wants x's type may take x, and so skip the rounding */
 };
 
+/* Bucketize(x, boundaries) gives i32: how many of the sorted boundaries are not above x. */
+extern const struct op op_bucketize;
+
 /* Views, for any type: Identity(x), Squeeze(x, [axes]), Unsqueeze(x, axes), and these two.
  * Reshape(x, sizes): one size may be -1. */
 struct reshape_attrs {

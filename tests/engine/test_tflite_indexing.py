@@ -28,6 +28,17 @@ class Indexing(TfliteCase):
         later = x.sum(2, keepdims=True) - x.cumsum(2)
         self.check_both_ways("CUMSUM", [x, ints(-1)], later, exclusive=True, reverse=True)
 
+    def test_bucketize(self):
+        boundaries = [-2.5, 0, 0, 1, 2**24 + 4]
+        x = np.array([[-np.inf, -2.5, -1, 0], [1 - 1e-12, 1, np.inf, np.nan]])
+        for given in (x, np.float32(x)):
+            want = ints(np.searchsorted(boundaries, given, "right"))
+            self.check_operator("BUCKETIZE", [given], want, boundaries=boundaries)
+        # As LiteRT gives it: 2**24 + 3 rounds up to the boundary.
+        self.check_operator("BUCKETIZE", [ints([-3, 0, 2**24 + 3])], ints([0, 3, 5]), boundaries=boundaries)
+        self.check_operator("BUCKETIZE", [x], ints(np.zeros(x.shape)), boundaries=[])
+        self.check_refusal("not sorted", "BUCKETIZE", [x], ints(np.zeros(x.shape)), boundaries=[1, 0])
+
     def test_one_hot(self):
         indices = ints([[0, 2], [-1, 3]])
         want = np.where(indices[..., None] == np.arange(3), 5.0, -1.0)

@@ -18,6 +18,7 @@ CUSTOM, LAST_OLD_CODE = 32, 127
 
 TYPES = {
     "float32": 0, "float16": 1, "int32": 2, "uint8": 3, "int64": 4, "bool": 6, "int16": 7, "complex64": 8, "int8": 9,
+    "float64": 10,
 }  # fmt: skip
 
 # Each operator's code and, if it has options, their type and their fields in order, as name:struct-format.
@@ -82,6 +83,7 @@ OPERATORS = {
     "WHILE": (119, 93, "condition:i body:i"),
     "REDUCE_ALL": (140, *REDUCER),
     "CUMSUM": (128, 102, "exclusive:? reverse:?"),
+    "BUCKETIZE": (147, 115, "boundaries:floats"),
     "GELU": (150, 116, "approximate:?"),
 }
 PLAIN_OPERATORS = {
@@ -268,7 +270,8 @@ class Model:
             operator[3], operator[4] = ("B", options_type), {}
         for number, (name, form) in enumerate(item.split(":") for item in layout.split()):
             if name in options:
-                operator[4][number] = ints(options.pop(name)) if form == "ints" else (form, options.pop(name))
+                value, make_list = options.pop(name), {"ints": ints, "floats": np.float32}.get(form)
+                operator[4][number] = make_list(value) if make_list else (form, value)
         assert not options, f"{kind} has no options {options}"
         if custom_options is not None:
             operator[5] = custom_options

@@ -26,6 +26,24 @@ static void lower_tile(struct operation *op)
     operation_output_moved(op, 0, graph_emit(op->graph, &op_tile, NULL, x, repeats), op->inputs[0]);
 }
 
+static void lower_bucketize(struct operation *op)
+{
+    enum { BOUNDARIES };
+    struct graph *graph = op->graph;
+    struct flat_vector list = flat_vector(op->options, BOUNDARIES, sizeof(float));
+    for (size_t i = 1; i < list.count; i++)
+        if (!(flat_f32_at(list, i - 1) <= flat_f32_at(list, i))) {
+            operation_refuse(op, ERROR_INVALID, "its boundaries are not sorted");
+            return;
+        }
+    struct shape shape = {1, {(int64_t)list.count}};
+    struct value *boundaries = graph_constant(graph, DTYPE_F32, &shape, list.bytes);
+    struct value *x = operation_input(op, 0);
+    if (dtype_is_integer(op->inputs[0]->dtype)) /* which TFLite compares as floats */
+        x = graph_emit(graph, &op_cast, &(struct cast_attrs){.to = DTYPE_F32}, x);
+    operation_output(op, 0, graph_emit(graph, &op_bucketize, NULL, x, boundaries));
+}
+
 static void lower_cumsum(struct operation *op)
 {
     enum { EXCLUSIVE, REVERSE };
@@ -246,6 +264,7 @@ static void lower_unique(struct operation *op)
 }
 
 const struct lowering indexing_lowerings[] = {
+    {"BUCKETIZE", lower_bucketize, 1, 1, .options = OPTIONS_BUCKETIZE},
     {"CUMSUM", lower_cumsum, 2, 2, .options = OPTIONS_CUMSUM},
     {"DYNAMIC_UPDATE_SLICE", lower_dynamic_update_slice, 3, 3, .options = OPTIONS_NONE},
     {"EMBEDDING_LOOKUP", lower_embedding_lookup, 2, 2, .options = OPTIONS_NONE},

@@ -102,6 +102,7 @@ enum {
     X(OPTIONS_BATCH_MATMUL, 101, 3)      \
     X(OPTIONS_CUMSUM, 102, 2)            \
     X(OPTIONS_CONV_3D, 106, 8)           \
+    X(OPTIONS_BUCKETIZE, 115, 1)         \
     X(OPTIONS_GELU, 116, 1)
 
 #define OPTIONS_ENUMERATOR(name, number, n_fields) name = (number),
