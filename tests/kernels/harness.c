@@ -1,8 +1,6 @@
 #include "tests/kernels/harness.h"
 
 #include <math.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 const struct kernels *family_for_round(int round)
 {
@@ -13,11 +11,7 @@ const struct kernels *family_for_round(int round)
 
 void *guarded_bytes(size_t size_bytes)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), usable = round_up(size_bytes, page);
-    uint8_t *pages =
-        mmap(NULL, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    EXPECT(pages != MAP_FAILED && mprotect(pages + usable, page, PROT_NONE) == 0, "no guard page");
-    uint8_t *bytes = pages + usable - size_bytes;
+    uint8_t *bytes = test_guarded_memory(size_bytes);
     for (size_t i = 0; i < size_bytes; i++)
         bytes[i] = (uint8_t)test_random();
     return bytes;

@@ -12,25 +12,13 @@ from support.daemon import PATIENCE_S, Client, Daemon, wait_until
 from support.frames import Connection, infer_frame
 from support.machine import cpu_seconds
 from support.observing import PipedDaemon, read_metrics
-from support.onnx_writer import Graph
-from support.serving import one_node_model, rows, scaling_model
+from support.serving import endless_model, one_node_model, rows, scaling_model
 
 HEAD = b"POST /v2/models/double/infer HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000\r\n\r\n"
 
 
 def send_double(client):
     assert client.infer("double", rows(3))["y"][0, 0] == 6
-
-
-def laborious_model():
-    """Some tens of milliseconds for 256 rows."""
-    graph = Graph()
-    x = graph.input("x", np.float32, ["N", 1])
-    square = graph.node("Add", x, graph.node("Transpose", x))
-    for _ in range(100):
-        square = graph.node("MatMul", square, square)
-    graph.output(graph.node("ReduceMax", square, outputs="y"))
-    return graph.to_bytes()
 
 
 def probe(path):
@@ -51,7 +39,7 @@ def health_and_metrics_answer_during_overload_and_loads(soak):
     work = {"x": np.zeros((256, 1), np.float32)}
     paths = ("/v2/health/live", "/v2/health/ready", "/v2/models/laborious/ready", "/metrics")
     with Daemon("--max-queue-length", 4) as daemon:
-        daemon.load("laborious", laborious_model())
+        daemon.load("laborious", endless_model(products=100))  # some tens of milliseconds
         daemon.load("large", one_node_model("MatMul", np.ones((4096, 4096), np.float32), shape=["N", 4096]))
         with back_at_baseline(daemon), contextlib.ExitStack() as stack:
             clients = 8 + 2 * len(os.sched_getaffinity(0))

@@ -5,8 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/half.h"
 #include "base/name_map.h"
@@ -58,12 +56,7 @@ const char *test_format(const char *format, ...)
 static struct tensor guarded_tensor(enum dtype dtype, struct shape shape)
 {
     struct tensor tensor = {dtype, shape, NULL};
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), span = round_up(tensor_bytes(&tensor), page);
-    char *pages =
-        mmap(NULL, span + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    REQUIRE(pages != MAP_FAILED && mprotect(pages + span, page, PROT_NONE) == 0, "cannot map");
-    memset(pages, 0xff, span); /* NaN, so that an output that was never written shows */
-    tensor.data = pages + span - tensor_bytes(&tensor);
+    tensor.data = test_guarded_memory(tensor_bytes(&tensor));
     return tensor;
 }
 

@@ -22,12 +22,12 @@ def scaling_model(factor, shape=("N", 4)):
     return one_node_model("Mul", np.float32(factor), shape=shape)
 
 
-def endless_model():
-    """Instant for one row. For ENDLESS_INPUT it takes 4e12 operations, more than any test waits for."""
+def endless_model(products=2000):
+    """Instant for one row. For ENDLESS_INPUT 2,000 products take 4e12 operations, more than any test waits for."""
     graph = Graph()
     x = graph.input("x", np.float32, ["N", 1])
     square = graph.node("Add", x, graph.node("Transpose", x))
-    for _ in range(2000):
+    for _ in range(products):
         square = graph.node("MatMul", square, square)
     graph.output(graph.node("ReduceMax", square, outputs="y"))
     return graph.to_bytes()

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum { TIMEOUT_S = 120 }; /* only to end a hang: sanitisers on a busy machine are slow */
 
@@ -37,6 +39,19 @@ void test_seed(uint64_t seed)
 }
 
 /* SplitMix64. */
+void *test_guarded_memory(size_t size_bytes)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), span = (size_bytes + page - 1) / page * page;
+    char *pages =
+        mmap(NULL, span + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED || mprotect(pages + span, page, PROT_NONE) != 0) {
+        perror("a guarded mapping");
+        abort();
+    }
+    memset(pages, 0xff, span);
+    return pages + span - size_bytes;
+}
+
 uint64_t test_random(void)
 {
     uint64_t z = random_state += UINT64_C(0x9e3779b97f4a7c15);

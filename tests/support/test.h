@@ -33,6 +33,9 @@ void test_register(const char *file, const TTest *test, int rounds);
 #define ASSERT_MENTIONS(text, word) \
     ck_assert_msg(strstr(text, word), "\"%s\" is missing from: %.3000s", word, text)
 
+/* Ends at a guard page, and starts as NaNs, so that what was never written shows. Never freed. */
+void *test_guarded_memory(size_t size_bytes);
+
 void test_seed(uint64_t seed);
 uint64_t test_random(void);
 int64_t test_random_int(int64_t lowest, int64_t highest); /* both included */
