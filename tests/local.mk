@@ -13,6 +13,16 @@ include %D%/daemon/image/local.mk
 include %D%/client/local.mk
 include %D%/examples/local.mk
 include %D%/fuzz/local.mk
+
+# The tests in which threads meet, for ThreadSanitizer. Its own thread never rests, which test_machine
+# would blame on the daemon, and it cannot follow the emulated GPU's fibres.
+threaded_programs = %D%/client/check_client %D%/daemon/check_daemon %D%/engine/check_pool
+unthreaded = command configuration devices gpu_module installed_files machine
+threaded_tests = $(filter-out $(unthreaded:%=%D%/daemon/test_%.py),$(daemon_tests))
+.PHONY: check-threads
+check-threads:
+	$(MAKE) $(AM_MAKEFLAGS) check check_PROGRAMS='$(threaded_programs)' \
+		TESTS='$(threaded_tests) $(threaded_programs)'
 else
 check-local:
 	@echo "The tests need Check, libwebpmux, and Python 3 with numpy: install them and configure again." >&2
@@ -29,6 +39,8 @@ AM_TESTS_ENVIRONMENT = INFERD='$(abs_builddir)/inferd' CC='$(CC)' MAKE='$(MAKE)'
 	INFERD_EMULATED_MODULE='$(emulated_module)'; export INFERD_EMULATED_MODULE INFERD CC MAKE SANITIZER_CFLAGS;
 # LeakSanitizer misjudges where a loaded module's thread-local data ends, and can crash on it.
 AM_TESTS_ENVIRONMENT += export ASAN_OPTIONS="intercept_tls_get_addr=0:$$ASAN_OPTIONS";
+# A daemon that a test kills has no exit status to report a race by.
+AM_TESTS_ENVIRONMENT += export TSAN_OPTIONS="halt_on_error=1:$$TSAN_OPTIONS";
 EXTRA_DIST += %D%/support/run_unittest.py
 EXTRA_DIST += %D%/support/daemon.py
 EXTRA_DIST += %D%/support/machine.py

@@ -1,3 +1,9 @@
+# Apart from the rest, so that "make check-threads" need not build them.
+check_PROGRAMS += %D%/check_pool
+TESTS += %D%/check_pool
+%C%_check_pool_LDADD = $(test_libs) $(engine_libs)
+%C%_check_pool_SOURCES = %D%/test_pool_threads.c
+
 check_PROGRAMS += %D%/check_engine
 TESTS += %D%/check_engine
 %C%_check_engine_LDADD = $(test_libs) $(engine_libs)
@@ -14,7 +20,6 @@ TESTS += %D%/check_engine
 	%D%/test_op_traits.c \
 	%D%/test_passes.c \
 	%D%/test_plan.c \
-	%D%/test_pool_threads.c \
 	%D%/test_pooling.c \
 	%D%/test_qconv.c \
 	%D%/test_quantize.c \
