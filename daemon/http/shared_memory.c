@@ -96,7 +96,7 @@ void shared_memory_cuda_register(struct exchange *exchange)
     struct error err;
     error_record(&err, ERROR_UNSUPPORTED,
                  "CUDA shared memory is not supported; use system shared memory");
-    exchange_fail(exchange, &err);
+    exchange_fail_as(exchange, MHD_HTTP_BAD_REQUEST, &err); /* as a Triton without GPUs answers */
 }
 
 void shared_memory_cuda_unregister(struct exchange *exchange)

@@ -250,7 +250,7 @@ class Rights(unittest.TestCase):
             client = daemon.client
             self.assertNotIn("system_shared_memory", client.get("/v2")["extensions"])
             self.assert_refused(501, "--allow-client-shm", register, client, "r", new_object(self, bytes(8)), 8)
-            self.assert_refused(501, "CUDA", client.send, "POST", "/v2/cudasharedmemory/region/r/register", "{}")
+            self.assert_refused(400, "CUDA", client.send, "POST", "/v2/cudasharedmemory/region/r/register", "{}")
             for base in (SHM, "/v2/cudasharedmemory"):
                 client.send("POST", f"{base}/unregister")
                 client.send("POST", f"{base}/region/r/unregister")
