@@ -20,6 +20,8 @@ static size_t check_model(const char *name, const struct settings *settings)
     if (!catalog_find(settings, name, &source.found, &err) ||
         !model_source_read_settings(&source, settings, &err))
         return report(&err);
+    if (source.config.remark)
+        log_model(LEVEL_INFO, name, "%s", source.config.remark);
     size_t faults = model_source_check_listed(&source, &err) ? 0 : report(&err);
     for (size_t i = 0; i < source.found.n_files; i++) {
         const struct model_file *file = &source.found.files[i];

@@ -71,22 +71,18 @@ void control_index(struct exchange *exchange)
     exchange_offload(exchange, answer_index);
 }
 
-/* Ignoring a configuration or a file that came with the call would load another model than the
- * client meant. */
-static bool read_parameters(const struct exchange *exchange, struct change *change,
-                            struct error *err)
+/* The change borrows from the body. */
+static bool read_parameters(json_t *body, struct change *change, struct error *err)
 {
-    json_auto_t *body = control_parse_body(exchange, err);
-    if (!body)
-        return false;
     json_t *parameters = json_object_get(body, "parameters"), *value;
     const char *key;
     json_object_foreach (parameters, key, value)
-        if (strcmp(key, "config") == 0 || strncmp(key, "file:", strlen("file:")) == 0)
-            return error_set(err, ERROR_UNSUPPORTED,
-                             "the parameter '%.200s' is not supported: models load from the "
-                             "repository's files",
-                             key);
+        if (!change_check_parameter(key, err))
+            return false;
+    value = json_object_get(parameters, "config");
+    change->config = json_string_value(value);
+    if (value && !change->config)
+        return error_set(err, ERROR_INVALID, "'config' must be a string that holds JSON");
     value = json_object_get(parameters, "unload_dependents");
     change->unloads_dependents = json_is_true(value);
     return !value || json_is_boolean(value) ||
@@ -96,6 +92,7 @@ static bool read_parameters(const struct exchange *exchange, struct change *chan
 struct pending_change {
     struct change change;
     struct exchange *exchange;
+    char config[];
 };
 
 static void on_changed(struct change *change)
@@ -115,12 +112,17 @@ static void on_changed(struct change *change)
 static bool begin_change(struct exchange *exchange, bool unloads, struct error *err)
 {
     struct change change = {.name = exchange->model, .unloads = unloads, .done = on_changed};
-    if (!read_parameters(exchange, &change, err))
+    json_auto_t *body = control_parse_body(exchange, err);
+    if (!body || !read_parameters(body, &change, err))
         return false;
-    struct pending_change *pending = mem_new(1, sizeof *pending);
+    size_t config_bytes = change.config ? strlen(change.config) + 1 : 0;
+    struct pending_change *pending = mem_new(1, sizeof *pending + config_bytes);
     if (!pending)
         return error_no_memory(err);
-    *pending = (struct pending_change){change, exchange};
+    pending->change = change;
+    pending->exchange = exchange;
+    if (change.config)
+        pending->change.config = memcpy(pending->config, change.config, config_bytes);
     exchange_suspend(exchange);
     repository_change(exchange->venue->repository, &pending->change);
     return true;

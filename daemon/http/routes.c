@@ -43,6 +43,7 @@ static const struct route {
     {"GET", {"v2", "models"}, .handle = status_models},
     {"GET", {"v2", "models", "stats"}, .handle = status_all_stats},
     {"GET", {"v2", "models", "MODEL"}, .handle = status_model},
+    {"GET", {"v2", "models", "MODEL", "config"}, .handle = status_model_config},
     {"GET", {"v2", "models", "MODEL", "ready"}, .handle = status_model_ready},
     {"GET", {"v2", "models", "MODEL", "stats"}, .handle = status_model_stats},
     {"POST", {"v2", "repository", "index"}, .handle = control_index},

@@ -4,6 +4,7 @@
 #include "daemon/http/waking.h"
 #include "daemon/monitor/metrics.h"
 #include "daemon/monitor/stats_json.h"
+#include "daemon/service/model_config.h"
 #include "daemon/util/json_text.h"
 #include "daemon/vision/vision.h"
 
@@ -97,6 +98,18 @@ static void answer_metadata(struct exchange *exchange, const struct load_wait *w
 void status_model(struct exchange *exchange)
 {
     static const struct waking_route route = {.proceed = answer_metadata};
+    waking_use_model(exchange, &route);
+}
+
+static void answer_config(struct exchange *exchange, const struct load_wait *wait)
+{
+    model_config_print_json(wait->version, &exchange->text);
+    exchange_answer(exchange);
+}
+
+void status_model_config(struct exchange *exchange)
+{
+    static const struct waking_route route = {.proceed = answer_config};
     waking_use_model(exchange, &route);
 }
 

@@ -11,6 +11,7 @@ void status_all_stats(struct exchange *exchange);
 void status_metrics(struct exchange *exchange);
 
 void status_model(struct exchange *exchange);
+void status_model_config(struct exchange *exchange);
 void status_model_ready(struct exchange *exchange);
 void status_model_stats(struct exchange *exchange);
 

@@ -105,6 +105,8 @@ struct search {
     size_t n_homes;    /* loose files and folders that have any */
     const char *rival; /* the first file of the second of those */
     bool is_in_folder;
+    const char *config_name; /* of --model-config-name, or NULL */
+    const char *config_home; /* the first repository where the name has a config.pbtxt */
 };
 
 static void search_clear(struct search *search)
@@ -136,6 +138,18 @@ static void claim_stem(struct search *search, const char *stem, int64_t version)
     }
 }
 
+/* Triton lets model.onnx be a folder, which holds a file of that name and its weights. */
+static void claim_version(struct search *search, const char *stem, int64_t version)
+{
+    char path[PATH_MAX];
+    format_path(path, "%s.onnx", stem);
+    bool is_nested = is_folder(path);
+    if (is_nested && search->folders)
+        footprint_add(search->folders, path);
+    format_path(path, "%s.onnx/model", stem);
+    claim_stem(search, is_nested ? path : stem, version);
+}
+
 static DIR *open_folder(struct footprint *folders, const char *path)
 {
     if (folders)
@@ -158,7 +172,7 @@ static void claim_versions(struct search *search, const char *folder)
         if (search->folders)
             footprint_add(search->folders, path);
         format_path(path, "%s/%s/model", folder, item->d_name);
-        claim_stem(search, path, version);
+        claim_version(search, path, version);
     }
     bool is_whole = errno == 0;
     closedir(listing);
@@ -169,6 +183,23 @@ static void claim_versions(struct search *search, const char *folder)
     } else if (search->count == before) {
         claim_stem(search, path, 1);
     }
+}
+
+static void locate_named_config(char *path, const char *folder, const char *config_name)
+{
+    format_path(path, "%s/configs/%s.pbtxt", folder, config_name);
+}
+
+/* Returns whether it is there. */
+static bool locate_config(char *path, const char *folder, const char *config_name)
+{
+    if (config_name) {
+        locate_named_config(path, folder, config_name);
+        if (may_be_file(path))
+            return true;
+    }
+    format_path(path, "%s/config.pbtxt", folder);
+    return may_be_file(path);
 }
 
 static void claim_in_repository(struct search *search, const char *repository, const char *name)
@@ -187,6 +218,10 @@ static void claim_in_repository(struct search *search, const char *repository, c
         search->home = repository;
         search->is_in_folder = search->count > between;
     }
+    char config[PATH_MAX];
+    if (search->count == 0 && !search->config_home &&
+        locate_config(config, stem, search->config_name) && is_file(config))
+        search->config_home = repository;
 }
 
 static int compare_files(const void *a, const void *b)
@@ -234,10 +269,75 @@ bool catalog_find_settings(const char *file, struct catalog_model *model, struct
     return model->settings_path || error_no_memory(err);
 }
 
+static bool list_version_folders(struct catalog_model *model, struct error *err)
+{
+    SCOPED(search) search = {.memory = &model->memory};
+    DIR *listing = opendir(model->folder);
+    if (!listing)
+        return error_set(err, ERROR_IO, "%s: %s", model->folder, strerror(errno));
+    for (const struct dirent *item; (errno = 0, item = readdir(listing));) {
+        char path[PATH_MAX];
+        int64_t version;
+        format_path(path, "%s/%s", model->folder, item->d_name);
+        if (parse_version(item->d_name, &version) && !is_file(path))
+            claim(&search, path, version);
+    }
+    int fault = errno;
+    closedir(listing);
+    if (fault)
+        return error_set(err, ERROR_IO, "%s: %s", model->folder, strerror(fault));
+    model->version_folders = region_copy(&model->memory, search.files.data, search.files.size, 1);
+    if (!model->version_folders || search.files.failed)
+        return error_no_memory(err);
+    model->n_version_folders = search.count;
+    qsort(model->version_folders, search.count, sizeof(struct model_file), compare_files);
+    return true;
+}
+
+static bool describe_folder(struct catalog_model *model, const struct search *search,
+                            const char *name, struct error *err)
+{
+    char folder[PATH_MAX], path[PATH_MAX];
+    format_path(folder, "%s/%s", search->home, name);
+    model->has_config = locate_config(path, folder, search->config_name);
+    model->folder = region_strdup(&model->memory, folder);
+    model->config_path = region_strdup(&model->memory, path);
+    if (search->config_name) {
+        locate_named_config(path, folder, search->config_name);
+        model->named_config_path = region_strdup(&model->memory, path);
+    }
+    if (!model->folder || !model->config_path || (search->config_name && !model->named_config_path))
+        return error_no_memory(err);
+    return list_version_folders(model, err);
+}
+
+bool catalog_choose_files(struct catalog_model *model, const char *filename, struct error *err)
+{
+    SCOPED(search) search = {.memory = &model->memory};
+    const struct model_file own = {model->folder, 1};
+    for (size_t i = 0; i < model->n_version_folders + (search.count == 0); i++) {
+        const struct model_file *folder =
+            i < model->n_version_folders ? &model->version_folders[i] : &own;
+        char path[PATH_MAX];
+        format_path(path, "%s%s%s", folder->path, filename[0] ? "/" : "", filename);
+        if (filename[0] && is_folder(path)) /* Triton's place for a model with external weights */
+            format_path(path, "%s/%s/model.onnx", folder->path, filename);
+        if (!is_absent(path))
+            claim(&search, path, folder->version);
+    }
+    struct model_file *files = region_copy(&model->memory, search.files.data, search.files.size, 1);
+    if (!files || search.files.failed)
+        return error_no_memory(err);
+    model->files = files;
+    model->n_files = search.count;
+    return search.count > 0 || error_set(err, ERROR_NOT_FOUND, "no version's folder in %s has a %s",
+                                         model->folder, filename);
+}
+
 bool catalog_find(const struct settings *settings, const char *name, struct catalog_model *model,
                   struct error *err)
 {
-    SCOPED(search) search = {.memory = &model->memory};
+    SCOPED(search) search = {.memory = &model->memory, .config_name = settings->model_config_name};
     for (size_t i = 0; i < settings->model_files.count; i++) {
         if (strcmp(name_of_loose_file(settings->model_files.items[i]).text, name) == 0) {
             claim(&search, settings->model_files.items[i], 1);
@@ -251,7 +351,11 @@ bool catalog_find(const struct settings *settings, const char *name, struct cata
                          name);
     for (size_t i = 0; i < settings->repositories.count; i++)
         claim_in_repository(&search, settings->repositories.items[i], name);
-    if (search.count == 0)
+    if (search.count == 0) {
+        search.home = search.config_home;
+        search.is_in_folder = true;
+    }
+    if (search.count == 0 && !search.home)
         return error_set(err, ERROR_NOT_FOUND,
                          "Request for unknown model '%s': no repository has %s.onnx, %s.tflite, "
                          "or model.onnx or model.tflite in %s/<version>/",
@@ -268,7 +372,9 @@ bool catalog_find(const struct settings *settings, const char *name, struct cata
             return refuse_twins(name, files[i - 1].path, files[i].path, err);
 
     char path[PATH_MAX];
-    locate_settings(path, &search, name, files[0].path);
+    locate_settings(path, &search, name, search.count ? files[0].path : "");
+    if (search.is_in_folder && !describe_folder(model, &search, name, err))
+        return false;
     model->files = files;
     model->n_files = search.count;
     model->repository = search.home;
@@ -288,7 +394,8 @@ static bool list_loose_file(const char *path, struct region *memory, struct text
     return text_list_append(names, name_of_loose_file(path).text, memory, err);
 }
 
-static bool list_repository(const char *repository, struct region *memory, struct text_list *names,
+static bool list_repository(const struct settings *settings, const char *repository,
+                            struct region *memory, struct text_list *names,
                             struct footprint *folders, struct error *err)
 {
     DIR *listing = open_folder(folders, repository);
@@ -303,9 +410,10 @@ static bool list_repository(const char *repository, struct region *memory, struc
         struct name name = last_part(item->d_name);
         if (strchr(name.text, '.') && is_file(path))
             drop_suffix(&name);
-        SCOPED(search) search = {.folders = folders};
+        SCOPED(search) search = {.folders = folders, .config_name = settings->model_config_name};
         claim_in_repository(&search, repository, name.text);
-        ok = search.count == 0 || text_list_append(names, name.text, memory, err);
+        ok = (search.count == 0 && !search.config_home) ||
+             text_list_append(names, name.text, memory, err);
     }
     closedir(listing);
     return ok;
@@ -326,7 +434,7 @@ bool catalog_list(const struct settings *settings, struct region *memory, struct
     bool ok = list_loose(settings, memory, names, err);
     for (size_t i = 0; i < settings->repositories.count; i++) {
         const char *repository = settings->repositories.items[i];
-        if (!list_repository(repository, memory, names, folders, err))
+        if (!list_repository(settings, repository, memory, names, folders, err))
             ok = settings_blame(settings, "model-repository", i, err);
     }
     text_list_sort_unique(names);
@@ -385,7 +493,8 @@ bool catalog_was_deleted(const struct settings *settings, const char *repository
         struct text_list names = {0};
         struct error ignored;
         return !has_left_a_trace(repository, name) &&
-               list_repository(repository, &memory, &names, NULL, &ignored) && names.count > 0;
+               list_repository(settings, repository, &memory, &names, NULL, &ignored) &&
+               names.count > 0;
     }
     return true; /* the whole repository was taken out of the settings */
 }

@@ -86,6 +86,7 @@ void entry_remove(struct repository *repository, struct entry *entry)
     footprint_clear(&entry->sources);
     region_clear(&entry->members_memory);
     mem_free(entry->home);
+    mem_free(entry->config_override);
     mem_free(entry);
 }
 

@@ -1,4 +1,6 @@
 /* daemon/repository/life.c: the repository's start and end, and the calls to load and unload. */
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/mem.h"
 #include "daemon/repository/state.h"
@@ -23,6 +25,32 @@ static void unload(struct repository *repository, struct entry *entry, bool take
         entry_remove(repository, entry);
 }
 
+/* An override that fails is forgotten, so that it cannot spoil a later reload. */
+static void load(struct repository *repository, struct entry *entry, const char *config,
+                 struct error *err)
+{
+    AUTO_FREE char *copy = config ? mem_strdup(config) : NULL;
+    if (config && !copy) {
+        error_no_memory(err);
+        return;
+    }
+    AUTO_FREE char *before = entry->config_override;
+    entry->config_override = MOVE(copy);
+    if (load_entry(repository, entry, LOAD_BY_CALL, err))
+        return;
+    mem_free(entry->config_override);
+    entry->config_override = MOVE(before);
+}
+
+bool change_check_parameter(const char *key, struct error *err)
+{
+    return strncmp(key, "file:", strlen("file:")) != 0 ||
+           error_set(err, ERROR_UNSUPPORTED,
+                     "the parameter '%.200s' is not supported: models load from the repository's "
+                     "files",
+                     key);
+}
+
 static void run_change(struct task *task)
 {
     struct change *change = CONTAINER_OF(task, struct change, task);
@@ -37,7 +65,7 @@ static void run_change(struct task *task)
         err->code = ERROR_NONE;
     } else if (entry) {
         entry->is_only_a_member = false;
-        load_entry(repository, entry, LOAD_BY_CALL, err);
+        load(repository, entry, change->config && change->config[0] ? change->config : NULL, err);
     }
     clock_ask_for_chores(repository);
     change->done(change);

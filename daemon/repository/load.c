@@ -120,7 +120,7 @@ static bool prepare(struct load *load, const struct model_file *file, struct err
                           err) ||
         !model_source_add_vision(&load->source, version->name, version->model ? file->path : NULL,
                                  version->model, &version->settings, &resident->sources, err)) {
-        load->has_bad_settings |= err->code != ERROR_NO_MEMORY;
+        load->has_bad_settings |= model_source_is_mistake(&load->source, err);
         return false;
     }
     if (!version_apply_settings(version, err) ||
@@ -222,6 +222,7 @@ static bool is_current(const struct load *load, const struct resident *resident,
     return load->cause != LOAD_BY_CALL && resident->generation == load->repository->generation &&
            footprint_has(sources, file->path) &&
            footprint_has(sources, load->source.found.settings_path) &&
+           (!load->source.found.folder || footprint_has(sources, load->source.found.config_path)) &&
            !footprint_has_changed(sources) &&
            members_are_current(load->repository, resident->version);
 }
@@ -353,8 +354,15 @@ static uint64_t mark_of(const struct catalog_model *found, const struct error *f
         return footprint_hash_text(fault->message);
     SCOPED(footprint) files = {0};
     footprint_add(&files, found->settings_path);
+    if (found->config_path)
+        footprint_add(&files, found->config_path);
+    if (found->named_config_path)
+        footprint_add(&files, found->named_config_path);
     for (size_t i = 0; i < found->n_files; i++)
         footprint_add(&files, found->files[i].path);
+    /* Only config.pbtxt tells which of their files is the model. */
+    for (size_t i = 0; found->has_config && i < found->n_version_folders; i++)
+        footprint_add(&files, found->version_folders[i].path);
     if (trail)
         footprint_add_all(trail, &files);
     return files.mark;
@@ -386,8 +394,15 @@ static bool follow_source(struct load *load)
     mem_free(entry->home);
     entry->home = source->found.repository ? mem_strdup(source->found.repository) : NULL;
     footprint_add(&load->settings_file, source->found.settings_path);
-    if (!model_source_read_settings(source, repository->settings, &load->fault)) {
-        load->has_bad_settings = true;
+    if (source->found.config_path)
+        footprint_add(&load->settings_file, source->found.config_path);
+    source->config_override = entry->config_override;
+    bool is_read = model_source_read_settings(source, repository->settings, &load->fault);
+    for (size_t i = 0; i < source->config.side_files.count; i++)
+        footprint_add(&load->settings_file, source->config.side_files.items[i]);
+    if (!is_read) {
+        footprint_add_all(&load->sources, &load->settings_file);
+        load->has_bad_settings = model_source_is_mistake(source, &load->fault);
         return false;
     }
     if (!members_note(entry, &source->settings, &load->fault))
@@ -405,6 +420,8 @@ static bool follow_source(struct load *load)
     if (members_provide(repository, &source->settings, load->cause, &load->is_postponed,
                         &load->fault))
         provide_versions(load);
+    if (source->config.remark && !list_is_empty(&load->built))
+        log_model(LEVEL_INFO, entry->name, "%s", source->config.remark);
     return false;
 }
 
@@ -451,6 +468,7 @@ void load_undo(struct repository *repository, struct entry *entry)
 {
     struct list leaving;
     list_init(&leaving);
+    mem_free(MOVE(entry->config_override));
     pthread_mutex_lock(&repository->lock);
     for (struct list *link; (link = list_pop(&entry->residents));)
         list_append(&leaving, link);

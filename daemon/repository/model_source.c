@@ -9,23 +9,55 @@
 void model_source_clear(struct model_source *source)
 {
     model_settings_clear(&source->settings);
+    triton_config_clear(&source->config);
     json_file_clear(&source->json);
     catalog_model_clear(&source->found);
+}
+
+static bool read_config(struct model_source *source, struct error *err)
+{
+    const struct catalog_model *found = &source->found;
+    if (!source->config_override)
+        return !found->has_config ||
+               triton_config_read(&source->config, found->config_path, found->folder, err);
+    if (!found->folder)
+        return error_set(err, ERROR_INVALID,
+                         "the config parameter needs a model that has a folder in a repository");
+    return triton_config_read_json(&source->config, source->config_override, found->folder, err);
+}
+
+/* The catalog knows the usual names alone. */
+static bool choose_files(struct model_source *source, struct error *err)
+{
+    const struct model_settings *settings = &source->settings;
+    struct catalog_model *found = &source->found;
+    if (settings->n_steps || settings->model_filename)
+        return catalog_choose_files(found, settings->n_steps ? "" : settings->model_filename, err);
+    return !found->folder || found->n_files ||
+           error_set(err, ERROR_NOT_FOUND,
+                     "no version's folder in %s has a model.onnx or a model.tflite, and no "
+                     "default_model_filename names another file",
+                     found->folder);
 }
 
 bool model_source_read_settings(struct model_source *source, const struct settings *daemon,
                                 struct error *err)
 {
     const struct catalog_model *found = &source->found;
-    return (!found->has_settings || json_file_read(&source->json, found->settings_path, err)) &&
-           model_source_fit(source, daemon, NULL, &source->settings, err);
+    if (!read_config(source, err) ||
+        (found->has_settings && !json_file_read(&source->json, found->settings_path, err)) ||
+        !model_source_fit(source, daemon, NULL, &source->settings, err))
+        return false;
+    source->lacks_files = !choose_files(source, err);
+    return !source->lacks_files;
 }
 
 bool model_source_fit(const struct model_source *source, const struct settings *daemon,
                       struct model *model, struct model_settings *out, struct error *err)
 {
     model_settings_init(out, daemon);
-    return model_json_apply(&source->json, model, out, err);
+    return triton_config_apply(&source->config, model, out, err) &&
+           model_json_apply(&source->json, model, out, err);
 }
 
 static void watch_file(void *files, const char *path)
@@ -107,8 +139,8 @@ bool model_source_check_listed(const struct model_source *source, struct error *
                      policy->listed[i]);
         JSON_FOR_EACH (member, json_file_root(&source->json))
             if (strcmp(member.key, "versions") == 0)
-                json_spot_blame(member, err);
-        return false;
+                return json_spot_blame(member, err);
+        return proto_blame(proto_find(source->config.root, "version_policy"), err);
     }
     return true;
 }

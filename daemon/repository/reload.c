@@ -19,7 +19,10 @@ static bool check_model(const struct entry *entry, const char *name, const struc
     SCOPED(model_source) source = {0};
     if (!catalog_find(next, name, &source.found, err))
         return true; /* a fault of the model, which its load will report */
-    if (!model_source_read_settings(&source, next, err) || !model_source_check_listed(&source, err))
+    source.config_override = entry ? entry->config_override : NULL;
+    if (!model_source_read_settings(&source, next, err))
+        return !model_source_is_mistake(&source, err); /* likewise */
+    if (!model_source_check_listed(&source, err))
         return false;
     if (!entry)
         return true;

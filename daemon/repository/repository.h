@@ -92,6 +92,9 @@ struct change {
     bool unloads;
     /* An ensemble takes along the members that were loaded for it, unless another needs them. */
     bool unloads_dependents;
+    /* Optional, and borrowed until `done`: the parameter "config", a ModelConfig as JSON. It stands
+     * in for config.pbtxt until the next load or unload call. */
+    const char *config;
     void (*done)(struct change *change); /* called once, on any thread */
     struct error error;                  /* ERROR_NONE if all went well */
 
@@ -99,6 +102,8 @@ struct change {
     struct repository *repository;
     struct task task;
 };
+/* Refuses a parameter that, ignored, would load another model than the client meant. */
+bool change_check_parameter(const char *key, struct error *err);
 void repository_change(struct repository *repository, struct change *change);
 
 /* A reload reads the command line and the config file again, and then looks at the models on disk.

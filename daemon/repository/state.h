@@ -31,6 +31,7 @@ struct entry {
 
     /* The loader's alone. */
     char *home;               /* the repository that it was last found in, or NULL */
+    char *config_override;    /* that the last load call brought, or NULL */
     struct footprint sources; /* what the last load read, or tried to */
     uint64_t tried_mark;      /* of its files at that load; 0 if the next poll should try again */
     uint64_t seen_mark;       /* of its files at the last poll */

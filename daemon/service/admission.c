@@ -43,15 +43,17 @@ static bool refuse(struct request *request, const char *remark)
 
 static uint64_t priority_of(const struct request *request)
 {
-    return request->priority ? request->priority : DEFAULT_PRIORITY;
+    uint64_t level = model_settings_level(&request->version->settings, request->priority);
+    return level ? level : DEFAULT_PRIORITY;
 }
 
 /* To read each body of a flood for its priority would cost the throughput that is lacking, so that
  * is done only where the last in line has named one, and memory allows. */
 static bool may_be_more_urgent(const struct service *service, const struct queue *queue)
 {
+    const struct request *last = request_of_ticket(ticket_of(queue->tickets.prev));
     return !lacks_memory(service, queue) &&
-           request_of_ticket(ticket_of(queue->tickets.prev))->priority > 1;
+           model_settings_level(&last->version->settings, last->priority) > 1;
 }
 
 static bool check_room(struct request *request, bool hides_priority)
@@ -181,7 +183,8 @@ static struct request *add_to_queue(struct service *service, struct request *req
 
 static uint64_t longest_wait_ns(const struct request *request)
 {
-    return request->timeout_ns ? request->timeout_ns : request->version->settings.max_queue_wait_ns;
+    return model_settings_wait_ns(&request->version->settings, request->priority,
+                                  request->timeout_ns);
 }
 
 static struct ticket make_ticket(const struct request *request)
@@ -191,6 +194,8 @@ static struct ticket make_ticket(const struct request *request)
     struct ticket ticket = likeness_ticket(request);
     ticket.client = request->client;
     ticket.deadline_ns = time_after(request->queued_ns, wait_ns);
+    if (model_settings_policy(settings, request->priority)->delays_the_late)
+        ticket.reprieve_ns = time_after(ticket.deadline_ns, settings->max_queue_wait_ns);
     /* The delay alone must not cost a request its deadline. */
     ticket.due_ns = time_after(request->queued_ns, MIN(settings->batch_delay_ns, wait_ns / 2));
     ticket.priority = priority_of(request);

@@ -24,7 +24,8 @@ static void post_chore(struct service *service, size_t lane, struct chore *chore
 
 struct warming {
     struct chore chore;
-    const struct warm_up *shapes; /* NULL for one invented row */
+    struct request *request;
+    bool has_run;
     sem_t done;
 };
 
@@ -44,29 +45,54 @@ static void learn_cpu_cost(struct service *service, struct request *request)
 static void run_warm_up(struct service *service, struct chore *chore, struct execution *execution)
 {
     struct warming *warming = CONTAINER_OF(chore, struct warming, chore);
-    struct version *version = chore->version;
-    struct error err;
-    struct request *request = rehearsal_invent(version, warming->shapes, &service->budget, 1, &err);
-    bool has_run = request && batch_run_alone(request, execution);
-    if (has_run && !execution->slot)
-        learn_cpu_cost(service, request);
-    if (!has_run && warming->shapes) /* invented values may be invalid, so this fails no load */
-        log_model(LEVEL_WARNING, version->name, "model '%s': warm-up %td failed: %s", version->name,
-                  warming->shapes - version->settings.warm_ups + 1,
-                  request ? request->reply.error.message : err.message);
-    request_free(request);
+    warming->has_run = batch_run_alone(warming->request, execution);
+    if (warming->has_run && !execution->slot)
+        learn_cpu_cost(service, warming->request);
     sem_post(&warming->done);
 }
 
-static void warm(struct service *service, struct version *version, size_t lane,
-                 const struct warm_up *shapes)
+/* `warm_up` is NULL for one invented row. It may name files, which no worker should wait for. */
+static bool warm(struct service *service, struct version *version, size_t lane,
+                 const struct warm_up *warm_up, struct error *err)
 {
-    struct warming warming = {{.version = version, .run = run_warm_up}, .shapes = shapes};
+    OWNED(request) *request = rehearsal_invent(version, warm_up, &service->budget, 1, err);
+    if (!request)
+        return false;
+    struct warming warming = {{.version = version, .run = run_warm_up}, .request = request};
     sem_init(&warming.done, 0, 0);
     post_chore(service, lane, &warming.chore);
     while (sem_wait(&warming.done) != 0)
         continue; /* a signal woke us */
     sem_destroy(&warming.done);
+    if (!warming.has_run)
+        *err = request->reply.error;
+    return warming.has_run;
+}
+
+/* Values that we invent may be invalid, so only a sample of config.pbtxt fails the load. */
+static bool warm_lane(struct service *service, struct version *version, size_t lane,
+                      struct error *err)
+{
+    const struct model_settings *settings = &version->settings;
+    if (settings->n_warm_ups == 0)
+        warm(service, version, lane, NULL, err);
+    for (size_t i = 0; i < settings->n_warm_ups; i++) {
+        const struct warm_up *warm_up = &settings->warm_ups[i];
+        bool has_run = true;
+        for (int run = 0; has_run && run <= warm_up->repeats; run++)
+            has_run = warm(service, version, lane, warm_up, err);
+        if (has_run)
+            continue;
+        if (warm_up->place) {
+            error_prefix(err, "%s: model_warmup", warm_up->place);
+            if (err->code == ERROR_UNAVAILABLE) /* which would have the caller evict models */
+                err->code = ERROR_NO_MEMORY;
+            return false;
+        }
+        log_model(LEVEL_WARNING, version->name, "model '%s': warm-up %zu failed: %s", version->name,
+                  i + 1, err->message);
+    }
+    return true;
 }
 
 static void run_trial(struct service *service, struct chore *chore, struct execution *execution)
@@ -101,6 +127,7 @@ static void open_queue(struct service *service, struct version *version)
     pthread_mutex_lock(&service->lock);
     queue->max_rows = (size_t)settings->max_batch_rows;
     queue->max_length = (size_t)settings->max_queue_length;
+    queue->preferred_rows = settings->n_preferred_rows ? (size_t)settings->preferred_rows[0] : 0;
     queue->awaits_full_batches = settings->batch_delay_ns > 0;
     const char *obstacle = find_obstacle_to_merging(service, version);
     if (obstacle) {
@@ -140,11 +167,9 @@ bool service_adopt(struct service *service, struct version *version, struct erro
     }
     if (!check_health(service, err) || !devices_choose(service, version, err))
         return false;
-    const struct model_settings *settings = &version->settings;
     for (size_t lane = 0; lane < service->scheduler.n_lanes; lane++)
-        for (size_t i = 0;
-             version->queue.lanes & LANE_BIT(lane) && i < MAX(settings->n_warm_ups, 1); i++)
-            warm(service, version, lane, settings->n_warm_ups ? &settings->warm_ups[i] : NULL);
+        if (version->queue.lanes & LANE_BIT(lane) && !warm_lane(service, version, lane, err))
+            return false;
     if (!check_health(service, err))
         return false;
     open_queue(service, version);

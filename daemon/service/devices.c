@@ -60,12 +60,12 @@ static struct lane_range wanted_gpus(const struct service *service,
                       none = {all.first, all.first};
     if (settings->device == MODEL_DEVICE_CPU)
         return none;
-    if (settings->device == MODEL_DEVICE_AUTO || settings->gpu < 0)
+    if (settings->gpu < 0)
         return all;
     for (size_t lane = all.first; lane < all.end; lane++)
         if (gpu_info(service->crews[lane].gpu).ordinal == settings->gpu)
             return (struct lane_range){lane, lane + 1};
-    return none;
+    return settings->device == MODEL_DEVICE_AUTO ? all : none;
 }
 
 static bool refuse_device(const struct service *service, const struct model_settings *settings,

@@ -3,14 +3,13 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "daemon/settings/triton_schema.h"
 #include "daemon/settings/triton_types.h"
 #include "daemon/util/message_writer.h"
 
 /* The names and numbers are those of Triton's ModelConfig. */
 #define FIELD(name, number) ((struct message_field){name, number})
 #define ITEM(number) FIELD(NULL, number)
-
-enum { KIND_GPU = 1, KIND_CPU = 2 };
 
 static bool is_colour_count(int64_t size)
 {
@@ -29,29 +28,15 @@ static enum image_format guess_format(const struct port *port)
                                : IMAGE_FORMAT_NHWC;
 }
 
-static bool all_begin_with(const struct port *ports, size_t count, int64_t size)
-{
-    for (size_t i = 0; i < count; i++)
-        if (ports[i].shape.rank < 1 || ports[i].shape.dims[0] != size)
-            return false;
-    return count > 0;
-}
-
-static bool has_batch_of(const struct ports *ports, int64_t size)
-{
-    return all_begin_with(ports->inputs, ports->n_inputs, size) &&
-           all_begin_with(ports->outputs, ports->n_outputs, size);
-}
-
 int model_config_max_batch_size(const struct version *version)
 {
     const struct ports *ports = &version->ports;
-    if (ports->input_terms)
+    if (ports->input_terms && !ports->has_implied_batch)
         return ports->max_batch_size;
     bool is_ragged = !version->info->unmerged_reason && !version->info->has_plain_rows;
-    if (has_batch_of(ports, -1) && !is_ragged)
+    if (ports_begin_with(ports, -1) && !is_ragged)
         return version->settings.max_batch_rows;
-    return has_batch_of(ports, 1) && guess_format(&ports->inputs[0]) != IMAGE_FORMAT_NONE;
+    return ports_begin_with(ports, 1) && guess_format(&ports->inputs[0]) != IMAGE_FORMAT_NONE;
 }
 
 static void put_shape(const struct message_writer *writer, struct message_field field,
@@ -147,7 +132,7 @@ static void put_instances(const struct message_writer *writer, const struct vers
         message_put_text(writer, FIELD("name", 1), version->name);
         message_put_integer(writer, FIELD("count", 2), 1);
         message_put_integers(writer, FIELD("gpus", 3), &gpu, is_on_gpu && gpu >= 0);
-        message_put_enum(writer, FIELD("kind", 4), is_on_gpu ? KIND_GPU : KIND_CPU,
+        message_put_enum(writer, FIELD("kind", 4), is_on_gpu ? TRITON_KIND_GPU : TRITON_KIND_CPU,
                          is_on_gpu ? "KIND_GPU" : "KIND_CPU");
         message_end(writer, start);
     }
@@ -158,7 +143,7 @@ static void put_queue_policy(const struct message_writer *writer,
                              const struct model_settings *settings)
 {
     const struct queue_policy *policy = &settings->queue_policy;
-    uint64_t wait_ns = settings->max_queue_wait_ns;
+    uint64_t wait_ns = policy->timeout_ns ? policy->timeout_ns : settings->max_queue_wait_ns;
     size_t start = message_begin(writer, FIELD("default_queue_policy", 6));
     message_put_enum(writer, FIELD("timeout_action", 1), policy->delays_the_late,
                      policy->delays_the_late ? "DELAY" : "REJECT");

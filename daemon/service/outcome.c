@@ -47,9 +47,13 @@ const char *outcome_name_length_limit(const struct service *service, const struc
 
 const char *outcome_name_wait_limit(const struct service *service, const struct request *request)
 {
-    if (request->timeout_ns)
+    const struct model_settings *settings = &request->version->settings;
+    uint64_t wait_ns = request->ticket.deadline_ns - request->queued_ns;
+    if (wait_ns == request->timeout_ns)
         return "its timeout parameter";
-    return request->version->settings.max_queue_wait_ns == service->limits.queue_wait_ns
+    if (wait_ns == model_settings_policy(settings, request->priority)->timeout_ns)
+        return "the model's default_timeout_microseconds";
+    return settings->max_queue_wait_ns == service->limits.queue_wait_ns
                ? "its --max-queue-wait"
                : "the model's max_queue_wait";
 }

@@ -1,5 +1,9 @@
 #include "daemon/service/rehearsal.h"
 
+#include <string.h>
+#include <unistd.h>
+
+#include "base/blob.h"
 #include "base/half.h"
 #include "daemon/service/likeness.h"
 
@@ -30,6 +34,21 @@ static void fill_at_random(const struct tensor *tensor, uint64_t *state)
     }
 }
 
+static bool fill_from_file(const struct tensor *tensor, const struct warm_up_data *data,
+                           struct error *err)
+{
+    uint64_t size_bytes;
+    int fd = blob_open(data->path, &size_bytes, err);
+    bool ok = fd >= 0 && blob_read_at(fd, 0, tensor->data, data->file_bytes, err);
+    if (fd >= 0)
+        close(fd);
+    if (!ok)
+        error_prefix(err, "%s", data->path);
+    for (size_t at = data->file_bytes; ok && at < tensor_bytes(tensor); at += data->file_bytes)
+        memcpy((char *)tensor->data + at, tensor->data, data->file_bytes);
+    return ok;
+}
+
 static bool choose_shape(struct tensor *input, size_t *room_bytes, struct error *err)
 {
     if (input->shape.rank > 0 && input->shape.dims[0] < 0)
@@ -57,7 +76,12 @@ struct request *rehearsal_invent(struct version *version, const struct warm_up *
         input->data = request_allocate(request, tensor_bytes(input), err);
         if (!input->data)
             return NULL;
-        if (takes_any_value(input->dtype))
+        const struct warm_up_data *data = shapes && shapes->data ? &shapes->data[i] : NULL;
+        if (data && data->path) {
+            request->has_raw_inputs = true;
+            if (!fill_from_file(input, data, err))
+                return NULL;
+        } else if (takes_any_value(input->dtype) && !(data && data->is_zero))
             fill_at_random(input, &seed);
     }
     if (!request_bind(request, err))

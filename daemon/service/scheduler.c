@@ -42,7 +42,7 @@ static uint64_t next_round(const struct queue *queue, const struct ticket *ticke
     uint64_t current = queue->round;
     for (struct list *at = queue->tickets.prev; at != &queue->tickets; at = at->prev) {
         const struct ticket *other = ticket_of(at);
-        if (other->priority != ticket->priority)
+        if (other->priority != ticket->priority || other->is_late)
             continue;
         if (other->client == ticket->client)
             return other->round + 1;
@@ -53,7 +53,18 @@ static uint64_t next_round(const struct queue *queue, const struct ticket *ticke
 
 static bool goes_before(const struct ticket *a, const struct ticket *b)
 {
-    return a->priority != b->priority ? a->priority < b->priority : a->round < b->round;
+    if (a->priority != b->priority)
+        return a->priority < b->priority;
+    return a->is_late != b->is_late ? b->is_late : a->round < b->round;
+}
+
+/* The link after which the ticket belongs. */
+static struct list *find_place(struct queue *queue, const struct ticket *ticket)
+{
+    struct list *place = queue->tickets.prev;
+    while (place != &queue->tickets && goes_before(ticket, ticket_of(place)))
+        place = place->prev;
+    return place;
 }
 
 static void insert_after(struct scheduler *scheduler, struct queue *queue, struct list *place,
@@ -71,10 +82,7 @@ static void insert_after(struct scheduler *scheduler, struct queue *queue, struc
 void scheduler_add(struct scheduler *scheduler, struct queue *queue, struct ticket *ticket)
 {
     ticket->round = next_round(queue, ticket);
-    struct list *place = queue->tickets.prev;
-    while (place != &queue->tickets && goes_before(ticket, ticket_of(place)))
-        place = place->prev;
-    insert_after(scheduler, queue, place, ticket);
+    insert_after(scheduler, queue, find_place(queue, ticket), ticket);
 }
 
 void scheduler_remove(struct scheduler *scheduler, struct ticket *ticket)
@@ -101,7 +109,7 @@ struct ticket *queue_find_feed(const struct queue *queue, struct feed feed)
 
 void scheduler_replace(struct scheduler *scheduler, struct ticket *old, struct ticket *ticket)
 {
-    if (old->priority == ticket->priority) {
+    if (old->priority == ticket->priority && !old->is_late) {
         ticket->round = old->round;
         insert_after(scheduler, old->queue, &old->link, ticket);
     } else {
@@ -131,11 +139,21 @@ static void move_ticket(struct scheduler *scheduler, struct ticket *ticket, stru
     list_append(to, &ticket->link);
 }
 
+static void grant_reprieve(struct ticket *ticket)
+{
+    ticket->deadline_ns = ticket->reprieve_ns;
+    ticket->is_late = true;
+    list_remove(&ticket->link);
+    list_insert_after(find_place(ticket->queue, ticket), &ticket->link);
+}
+
 uint64_t scheduler_expire(struct scheduler *scheduler, uint64_t now_ns, struct list *expired)
 {
     uint64_t earliest_ns = NO_DEADLINE;
     LIST_FOR_EACH (turn, struct turn, link, &scheduler->turns[SIDE_CPU]) {
         LIST_FOR_EACH (ticket, struct ticket, link, &turn->queue->tickets) {
+            if (ticket->deadline_ns <= now_ns && ticket->reprieve_ns > now_ns)
+                grant_reprieve(ticket);
             if (ticket->deadline_ns <= now_ns)
                 move_ticket(scheduler, ticket, expired);
             else
@@ -149,7 +167,9 @@ uint64_t scheduler_expire(struct scheduler *scheduler, uint64_t now_ns, struct l
 static uint64_t due_ns(const struct queue *queue)
 {
     if (!queue->awaits_full_batches || queue->merging == MERGING_NEVER ||
-        queue->rows >= queue->max_rows || queue->length >= queue->max_length)
+        queue->rows >= queue->max_rows ||
+        (queue->preferred_rows && queue->rows >= queue->preferred_rows) ||
+        queue->length >= queue->max_length)
         return 0;
     uint64_t earliest_ns = NO_DEADLINE;
     LIST_FOR_EACH (ticket, struct ticket, link, &queue->tickets)
@@ -228,7 +248,7 @@ static void use_turn(struct scheduler *scheduler, size_t lane, const struct tick
 {
     struct queue *queue = ticket->queue;
     enum side side = side_of(lane);
-    if (ticket == first_in_time(queue, now_ns))
+    if (ticket == first_in_time(queue, now_ns) && !ticket->is_late)
         queue->round = ticket->round;
     queue->cpu_streak = side == SIDE_CPU ? queue->cpu_streak + 1 : 0;
     list_remove(&queue->turns[side].link);

@@ -25,12 +25,14 @@ struct feed {
 struct ticket {
     uint64_t client;      /* clients take turns */
     uint64_t deadline_ns; /* to have left the queue */
-    uint64_t due_ns;      /* until then it may be held for a fuller batch */
-    uint64_t kind;        /* equal for tickets that may merge */
-    uint64_t priority;    /* the lowest goes first */
-    size_t rows;          /* at least 1: even a request of no rows takes a place */
-    double row_size;      /* at least 1, and in proportion to a row's cost */
-    size_t length;        /* tickets of one kind that differ in this merge only by padding */
+    uint64_t
+        reprieve_ns;   /* unless 0, at its deadline it goes to the back, and may stay until this */
+    uint64_t due_ns;   /* until then it may be held for a fuller batch */
+    uint64_t kind;     /* equal for tickets that may merge */
+    uint64_t priority; /* the lowest goes first */
+    size_t rows;       /* at least 1: even a request of no rows takes a place */
+    double row_size;   /* at least 1, and in proportion to a row's cost */
+    size_t length;     /* tickets of one kind that differ in this merge only by padding */
     bool mergeable;
     struct feed feed;
 
@@ -38,6 +40,7 @@ struct ticket {
     struct list link;
     struct queue *queue; /* NULL unless it waits */
     uint64_t round;
+    bool is_late; /* it has had its reprieve */
 };
 
 enum merging {
@@ -54,10 +57,11 @@ struct queue {
     unsigned lanes; /* where its tickets may run, as bits */
     size_t max_rows, max_length;
     bool awaits_full_batches; /* its tickets have a `due_ns` */
+    size_t preferred_rows;    /* unless 0, so many are full enough */
 
     /* The scheduler's own. */
     size_t length, rows;
-    struct list tickets; /* by priority, then by round, then by arrival */
+    struct list tickets; /* by priority, with the late last, then by round, then by arrival */
     struct turn {
         struct list link;
         struct queue *queue;
@@ -134,7 +138,8 @@ void scheduler_record(const struct scheduler *scheduler, const struct batch *bat
 /* Learns from a trial: MERGING_FREELY if it agreed, MERGING_UNTRIED if it could not tell. */
 void scheduler_settle(const struct batch *trial, enum merging verdict);
 
-/* Moves all overdue tickets to `expired`, and returns the earliest deadline that remains. */
+/* Moves the overdue tickets that have no reprieve to `expired`, and returns the earliest deadline
+ * that remains. */
 uint64_t scheduler_expire(struct scheduler *scheduler, uint64_t now_ns, struct list *expired);
 /* When the next queue that is held for a fuller batch will be let go, or NO_DEADLINE. */
 uint64_t scheduler_next_due_ns(const struct scheduler *scheduler, uint64_t now_ns);

@@ -5,5 +5,11 @@ daemon_sources += \
 	%D%/model_settings.c %D%/model_settings.h \
 	%D%/ports.c %D%/ports.h \
 	%D%/settings.c %D%/settings.h \
+	%D%/triton_config.c %D%/triton_config.h \
 	%D%/triton_flags.c %D%/triton_flags.h \
-	%D%/triton_types.c %D%/triton_types.h
+	%D%/triton_parts.h \
+	%D%/triton_ports.c \
+	%D%/triton_schema.c %D%/triton_schema.h \
+	%D%/triton_support.c \
+	%D%/triton_types.c %D%/triton_types.h \
+	%D%/triton_warm_up.c

@@ -62,6 +62,8 @@ static bool read_device(const struct reading *reading, struct json_spot spot)
     struct model_settings *settings = reading->settings;
     const char *text = json_spot_string(spot);
     uint64_t gpu;
+    settings->device = MODEL_DEVICE_AUTO;
+    settings->gpu = -1;
     if (strncmp(text, numbered, strlen(numbered)) == 0 &&
         quantity_read_count(text + strlen(numbered), &gpu) && gpu <= MAX_GPU_NUMBER) {
         settings->device = MODEL_DEVICE_CUDA;
@@ -106,6 +108,7 @@ static bool read_queue_length(const struct reading *reading, struct json_spot sp
 
 static bool read_queue_wait(const struct reading *reading, struct json_spot spot)
 {
+    reading->settings->queue_policy.timeout_ns = 0;
     return read_time(spot, &reading->settings->max_queue_wait_ns, reading->err);
 }
 
@@ -130,7 +133,7 @@ static bool read_latest(const struct reading *reading, struct json_spot spot)
 {
     int count = 1;
     bool ok = json_spot_read_count(spot, MAX_COUNT, &count, reading->err);
-    reading->settings->versions.latest = (size_t)count;
+    reading->settings->versions = (struct version_policy){.latest = (size_t)count};
     return ok;
 }
 
@@ -139,7 +142,7 @@ static bool read_versions(const struct reading *reading, struct json_spot spot)
     static const struct key keys[] = {{"latest", read_latest}, {0}};
     struct version_policy *policy = &reading->settings->versions;
     if (strcmp(json_spot_string(spot), "all") == 0) {
-        policy->latest = SIZE_MAX;
+        *policy = (struct version_policy){.latest = SIZE_MAX};
         return true;
     }
     if (json_array_size(spot.value) == 0)
@@ -190,13 +193,11 @@ static bool read_shape(struct json_spot spot, struct shape *shape, struct error 
 
 static bool check_shape(const struct port *port, const struct shape *shape, struct error *err)
 {
-    bool fits = port->shape.rank == RANK_UNKNOWN || port->shape.rank == shape->rank;
-    for (int axis = 0; fits && axis < port->shape.rank; axis++)
-        fits = port->shape.dims[axis] < 0 || port->shape.dims[axis] == shape->dims[axis];
-    return fits || error_set(err, ERROR_INVALID,
-                             "%s contradicts the model; write a shape like its %s, with any size "
-                             "for a -1",
-                             shape_text(shape).text, shape_text(&port->shape).text);
+    return ports_shape_fits(&port->shape, shape) ||
+           error_set(err, ERROR_INVALID,
+                     "%s contradicts the model; write a shape like its %s, with any size "
+                     "for a -1",
+                     shape_text(shape).text, shape_text(&port->shape).text);
 }
 
 static bool check_run(struct model *model, const struct shape *shapes, struct error *err)

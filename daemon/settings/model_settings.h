@@ -15,9 +15,20 @@ struct version_policy {
     size_t n_listed;
 };
 
+/* Random values, unless it says otherwise. */
+struct warm_up_data {
+    bool is_zero;
+    const char *path; /* of a file whose first `file_bytes` are repeated to fill the input */
+    size_t file_bytes;
+};
+
 /* One run before the version is ready: a shape for each input, in the model's order. */
 struct warm_up {
     const struct shape *shapes;
+    /* The rest is config.pbtxt's, whose samples must succeed. */
+    const struct warm_up_data *data; /* likewise for each input, or NULL */
+    int repeats;                     /* further runs */
+    const char *place;               /* "path:line" */
 };
 
 struct padded_input {
@@ -32,12 +43,16 @@ struct padding {
     const struct padded_input *inputs; /* in the model's order; each padded one varies on `axis` */
 };
 
-/* What becomes of a request that waits too long. The default is to fail it after its own timeout.
- */
+/* What becomes of a request that waits long. With {0} it fails after its own timeout. */
 struct queue_policy {
+    uint64_t timeout_ns;   /* unless 0, it replaces `max_queue_wait_ns`; requests may shorten it */
     bool ignores_timeouts; /* those of requests */
-    bool caps_timeouts;    /* a request may only shorten `max_queue_wait_ns` */
     bool delays_the_late;  /* it goes behind the others rather than fail */
+};
+
+struct level_policy {
+    uint64_t level; /* of priority */
+    struct queue_policy policy;
 };
 
 /* Joins an input or output of a step's model to a tensor of the ensemble. */
@@ -56,7 +71,7 @@ struct ensemble_step {
 
 struct model_settings {
     enum model_device device; /* AUTO follows --device */
-    int gpu;                  /* of MODEL_DEVICE_CUDA, or -1 for any */
+    int gpu;                  /* -1 for any; under MODEL_DEVICE_AUTO only a preference */
     enum precision precision;
 
     int max_batch_rows;      /* 1 never merges */
@@ -67,6 +82,8 @@ struct model_settings {
     const int64_t *preferred_rows; /* ascending; a batch of such a size is not held any longer */
     size_t n_preferred_rows;
     uint64_t priority_levels, default_priority; /* both 0 unless config.pbtxt sets them */
+    const struct level_policy *level_policies;  /* of two for one level, the later counts */
+    size_t n_level_policies;
     struct padding padding;
 
     /* Those of config.pbtxt, if `input_terms` is set. Read a version's `ports` instead. */
@@ -93,3 +110,11 @@ struct model_settings {
 /* The settings of a model that has no file of them. `daemon` may be NULL, in tests. */
 void model_settings_init(struct model_settings *settings, const struct settings *daemon);
 void model_settings_clear(struct model_settings *settings);
+
+/* The level that a request of that priority gets, or 0 for the service's default. */
+uint64_t model_settings_level(const struct model_settings *settings, uint64_t priority);
+const struct queue_policy *model_settings_policy(const struct model_settings *settings,
+                                                 uint64_t priority);
+/* How long a request with that priority and timeout, either of which may be 0, waits in line. */
+uint64_t model_settings_wait_ns(const struct model_settings *settings, uint64_t priority,
+                                uint64_t timeout_ns);

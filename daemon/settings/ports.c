@@ -22,6 +22,20 @@ struct port_terms ports_output_terms(const struct ports *ports, const struct por
     return terms_at(ports->output_terms, port - ports->outputs);
 }
 
+static bool all_begin_with(const struct port *ports, size_t count, int64_t size)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ports[i].shape.rank < 1 || ports[i].shape.dims[0] != size)
+            return false;
+    return count > 0;
+}
+
+bool ports_begin_with(const struct ports *ports, int64_t size)
+{
+    return all_begin_with(ports->inputs, ports->n_inputs, size) &&
+           all_begin_with(ports->outputs, ports->n_outputs, size);
+}
+
 bool ports_shape_fits(const struct shape *pattern, const struct shape *shape)
 {
     bool fits = pattern->rank == RANK_UNKNOWN || pattern->rank == shape->rank;

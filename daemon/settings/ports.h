@@ -26,12 +26,16 @@ struct ports {
     const struct port_terms *input_terms, *output_terms;
     /* Above 0, all inputs of a request have the same first size, from 1 up to this. */
     int max_batch_size;
+    bool has_implied_batch; /* config.pbtxt names none, but Triton would have found one */
 };
 
 struct ports ports_of_model(const struct model_info *info);
 /* `port` is one of `ports`. */
 struct port_terms ports_input_terms(const struct ports *ports, const struct port *port);
 struct port_terms ports_output_terms(const struct ports *ports, const struct port *port);
+
+/* Whether there are inputs and outputs, and all have that for their first size. */
+bool ports_begin_with(const struct ports *ports, int64_t size);
 
 /* Checks the shape that a client gave an input, and turns it into the engine's. */
 bool ports_take_input(const struct ports *ports, const struct port *port, struct shape *shape,

@@ -1,22 +1,9 @@
 #include "daemon/util/json_keys.h"
 
-#include <string.h>
-
-void known_words_add(struct known_words *words, const char *word)
-{
-    size_t length = strlen(words->list);
-    snprintf(words->list + length, sizeof words->list - length, "%s%s", length ? ", " : "", word);
-    spelling_offer(&words->spelling, word);
-}
-
 bool known_words_refuse(const struct known_words *words, struct json_spot spot, const char *kind,
                         struct error *err)
 {
-    if (words->spelling.nearest)
-        error_record(err, ERROR_INVALID, "unknown %s; did you mean \"%s\"?", kind,
-                     words->spelling.nearest);
-    else
-        error_record(err, ERROR_INVALID, "unknown %s; the %ss are %s", kind, kind, words->list);
+    known_words_explain(words, kind, err);
     return json_spot_blame(spot, err);
 }
 

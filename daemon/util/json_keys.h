@@ -5,13 +5,6 @@
 #include "daemon/util/json_file.h"
 #include "daemon/util/spelling.h"
 
-/* Start from {.spelling.typed}. */
-struct known_words {
-    struct spelling spelling;
-    char list[400];
-};
-
-void known_words_add(struct known_words *words, const char *word);
 /* Fails with "unknown KIND", and the word that was probably meant, or else all of them. */
 bool known_words_refuse(const struct known_words *words, struct json_spot spot, const char *kind,
                         struct error *err);

@@ -7,6 +7,10 @@ daemon_sources += \
 	%D%/log.c %D%/log.h \
 	%D%/log_queue.c %D%/log_queue.h \
 	%D%/message_writer.c %D%/message_writer.h \
+	%D%/proto_json.c %D%/proto_json.h \
+	%D%/proto_schema.c %D%/proto_schema.h \
+	%D%/proto_text.c %D%/proto_text.h \
+	%D%/proto_tree.c %D%/proto_tree.h \
 	%D%/quantity.c %D%/quantity.h \
 	%D%/refusals.c %D%/refusals.h \
 	%D%/sample.c %D%/sample.h \

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/macros.h"
@@ -39,4 +40,20 @@ void spelling_offer(struct spelling *spelling, const char *word)
         spelling->nearest = word;
         spelling->distance = distance;
     }
+}
+
+void known_words_add(struct known_words *words, const char *word)
+{
+    size_t length = strlen(words->list);
+    snprintf(words->list + length, sizeof words->list - length, "%s%s", length ? ", " : "", word);
+    spelling_offer(&words->spelling, word);
+}
+
+void known_words_explain(const struct known_words *words, const char *kind, struct error *err)
+{
+    if (words->spelling.nearest)
+        error_record(err, ERROR_INVALID, "unknown %s; did you mean \"%s\"?", kind,
+                     words->spelling.nearest);
+    else
+        error_record(err, ERROR_INVALID, "unknown %s; the %ss are %s", kind, kind, words->list);
 }

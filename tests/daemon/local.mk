@@ -14,6 +14,7 @@ daemon_tests = \
 	%D%/test_access.py \
 	%D%/test_batching.py \
 	%D%/test_command.py \
+	%D%/test_config_pbtxt.py \
 	%D%/test_configuration.py \
 	%D%/test_devices.py \
 	%D%/test_eviction.py \

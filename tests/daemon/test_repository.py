@@ -115,8 +115,8 @@ class Repository(ServingTest):
     def test_bodies_of_control_calls_are_checked(self):
         load = "/v2/repository/models/double/load"
         self.client.send("POST", "/v2/repository/models/double/load", b'{"parameters":{"other":1}}')
-        with self.refusal(501, "unsupported", "config"):
-            self.client.send("POST", load, b'{"parameters":{"config":"{}"}}')
+        with self.refusal(501, "unsupported", "file:1/model.onnx"):
+            self.client.send("POST", load, b'{"parameters":{"config":"{}","file:1/model.onnx":""}}')
         for path, body in ((load, b"{"), (load, b"[]"), ("/v2/repository/index", b'{"ready":1}')):
             with self.subTest(body), self.refusal(400, "invalid"):
                 self.client.send("POST", path, body)

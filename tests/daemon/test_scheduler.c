@@ -151,6 +151,25 @@ TEST(runs_that_had_help_teach_nothing)
     ck_assert_uint_ge(serve(weight_bound, 10, MAX_ROWS), 9);
 }
 
+TEST(a_reprieved_ticket_goes_last_in_its_priority_and_expires_in_the_end)
+{
+    start(MERGING_NEVER);
+    struct ticket *late = add_to(queues, (struct ticket){.deadline_ns = 10, .reprieve_ns = 50});
+    struct ticket *later = add_to(queues, (struct ticket){.deadline_ns = 10, .reprieve_ns = 40});
+    struct ticket *lowly = add_to(queues, (struct ticket){.priority = 9});
+    struct list expired;
+    list_init(&expired);
+    ck_assert_uint_eq(scheduler_expire(&scheduler, now_ns = 10, &expired), 40);
+    ck_assert(list_is_empty(&expired));
+
+    struct ticket *newcomer = add_to(queues, (struct ticket){0});
+    ck_assert_ptr_eq(take(0), newcomer);
+    ck_assert_ptr_eq(take(0), late);
+    scheduler_expire(&scheduler, now_ns = 40, &expired);
+    ck_assert_ptr_eq(list_pop(&expired), &later->link);
+    ck_assert_ptr_eq(take(0), lowly);
+}
+
 TEST(a_backlog_is_spread_over_idle_workers)
 {
     start_trained();

@@ -6,6 +6,7 @@ check_PROGRAMS += %D%/server %D%/client
 
 %C%_server_SOURCES = $(fuzz_frame) %D%/model.c %D%/model.h %D%/served.c %D%/served.h
 %C%_server_SOURCES += %D%/fuzz_compression.c
+%C%_server_SOURCES += %D%/fuzz_config_pbtxt.c
 %C%_server_SOURCES += %D%/fuzz_frames.c
 %C%_server_SOURCES += %D%/fuzz_http.c
 %C%_server_SOURCES += %D%/fuzz_infer_json.c
