@@ -99,6 +99,13 @@ static bool take_entry(struct reader *reader, struct frame_entry *entry)
            take_text(reader, &entry->reason);
 }
 
+static bool take_finding(struct reader *reader, struct frame_finding *finding)
+{
+    return take(reader, &finding->index, sizeof finding->index) &&
+           take(reader, &finding->score, sizeof finding->score) &&
+           take(reader, finding->box, sizeof finding->box) && take_text(reader, &finding->label);
+}
+
 /* Fails at the end of the fields, and leaves a tag of 0 unless a field overruns the head. */
 static bool next_field(const struct frame *frame, size_t *cursor, struct wire_field *field,
                        struct reader *value)
@@ -154,6 +161,21 @@ static bool parse_tensor(struct frame *frame, bool is_input, struct reader *valu
     return false;
 }
 
+/* In shared memory, a file could change between its checks and its decoding. */
+static bool parse_image(struct frame *frame, struct reader *value, struct error *err)
+{
+    struct frame_tensor image;
+    if (!take_tensor(value, &image, err))
+        return false;
+    frame->n_images++;
+    if (image.dtype != DTYPE_U8 || image.shape.rank != 1 || image.region)
+        return error_set(err, ERROR_INVALID, "an image must be UINT8 of rank 1, and in the frame");
+    if (check_elements(frame, &image, err))
+        return true;
+    error_prefix(err, "an image");
+    return false;
+}
+
 static bool parse_field(struct frame *frame, const struct wire_field *field, struct reader *value,
                         struct error *err)
 {
@@ -173,6 +195,13 @@ static bool parse_field(struct frame *frame, const struct wire_field *field, str
         if (!take_entry(value, &entry))
             return error_set(err, ERROR_INVALID, "an entry of the list is malformed");
         frame->n_entries++;
+    } else if (tag == FIELD_IMAGE) {
+        return parse_image(frame, value, err);
+    } else if (tag == FIELD_FINDING) {
+        struct frame_finding finding;
+        if (!take_finding(value, &finding))
+            return error_set(err, ERROR_INVALID, "a finding is malformed");
+        frame->n_findings++;
     } else if (field->flags & FIELD_IS_REQUIRED) {
         return error_set(err, ERROR_UNSUPPORTED, "field %d is unknown, and marked required", tag);
     }
@@ -246,6 +275,12 @@ bool frame_next_entry(const struct frame *frame, size_t *cursor, struct frame_en
     return find_field(frame, FIELD_ENTRY, cursor, &value) && take_entry(&value, entry);
 }
 
+bool frame_next_finding(const struct frame *frame, size_t *cursor, struct frame_finding *finding)
+{
+    struct reader value;
+    return find_field(frame, FIELD_FINDING, cursor, &value) && take_finding(&value, finding);
+}
+
 /* Writing. */
 
 static void put(struct frame_writer *writer, const void *bytes, size_t size)
@@ -278,8 +313,9 @@ static void put_utf8(struct frame_writer *writer, const char *text)
 
 static void put_field(struct frame_writer *writer, enum field_tag tag, size_t length)
 {
-    put(writer, &(struct wire_field){.tag = tag, .length = (uint32_t)length},
-        sizeof(struct wire_field));
+    /* A daemon that knows no images must say so, rather than miss an input. */
+    struct wire_field field = {tag, tag == FIELD_IMAGE ? FIELD_IS_REQUIRED : 0, (uint32_t)length};
+    put(writer, &field, sizeof field);
 }
 
 void frame_begin(struct frame_writer *writer)
@@ -336,6 +372,17 @@ void frame_put_entry(struct frame_writer *writer, const struct frame_entry *entr
     put_utf8(writer, entry->name);
     put_utf8(writer, entry->state);
     put_utf8(writer, entry->reason);
+    put_padding(writer, FIELD_ALIGNMENT);
+}
+
+void frame_put_finding(struct frame_writer *writer, const struct frame_finding *finding)
+{
+    size_t fixed_bytes = sizeof finding->index + sizeof finding->score + sizeof finding->box;
+    put_field(writer, FIELD_FINDING, fixed_bytes + strlen(finding->label) + 1);
+    put(writer, &finding->index, sizeof finding->index);
+    put(writer, &finding->score, sizeof finding->score);
+    put(writer, finding->box, sizeof finding->box);
+    put_utf8(writer, finding->label);
     put_padding(writer, FIELD_ALIGNMENT);
 }
 

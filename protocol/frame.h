@@ -9,6 +9,7 @@ enum {
     FRAME_HEADER_BYTES = 24,
     FRAME_ALIGNMENT = 64,          /* of heads, frames and inline tensors */
     FRAME_MAX_CALL_HEAD = 1 << 20, /* of a frame that a client sends */
+    FRAME_PPM = 1000000,           /* a threshold of 1 */
 };
 
 /* A reply has the type of its call, or FRAME_ERROR. */
@@ -24,7 +25,14 @@ enum frame_type {
     FRAME_STATUS,
     FRAME_LOAD,
     FRAME_UNLOAD,
+    FRAME_CLASSIFY,
+    FRAME_DETECT,
 };
+
+static inline bool frame_asks_about_image(int type)
+{
+    return type == FRAME_CLASSIFY || type == FRAME_DETECT;
+}
 
 enum frame_flag {
     FRAME_STREAM = 1, /* in a call: answer in pieces */
@@ -46,6 +54,10 @@ enum field_tag {
     FIELD_TOTAL_ROWS,
     FIELD_REGION,
     FIELD_READY,
+    FIELD_TOP,
+    FIELD_THRESHOLD_PPM,
+    FIELD_WIDTH,
+    FIELD_HEIGHT,
     FIELD_NUMBERS_END,
     /* Texts. */
     FIELD_SOFTWARE = 256,
@@ -59,6 +71,8 @@ enum field_tag {
     FIELD_INPUT = 512,
     FIELD_OUTPUT,
     FIELD_ENTRY,
+    FIELD_IMAGE, /* a file's bytes, as a tensor */
+    FIELD_FINDING,
 };
 
 struct frame_tensor {
@@ -76,6 +90,14 @@ struct frame_entry {
     uint64_t version;                  /* 0 if there is none */
 };
 
+/* A class of an image, or a thing in it. */
+struct frame_finding {
+    uint64_t index;
+    float score;
+    float box[4];      /* left, top, right, bottom; zeros for a class */
+    const char *label; /* may be empty */
+};
+
 /* A parsed head. Its pointers point into the bytes that it was parsed from. */
 struct frame {
     uint64_t size_bytes; /* of the head and the data */
@@ -86,7 +108,7 @@ struct frame {
     const uint8_t *head;
     uint64_t numbers[FIELD_NUMBERS_END]; /* by tag */
     const char *texts[FIELD_TEXTS_END - FIELD_SOFTWARE];
-    size_t n_inputs, n_outputs, n_entries;
+    size_t n_inputs, n_outputs, n_entries, n_images, n_findings;
 };
 
 enum frame_verdict {
@@ -98,7 +120,8 @@ enum frame_verdict {
 
 /* Parses the head at the start of `bytes`, which need no alignment. Once it is FRAME_PARSED, every
  * text is UTF-8, and each tensor that FRAME_INFER carries has a valid shape and the size that goes
- * with it, and if inline is aligned and lies within the data. Unknown types and flags pass. */
+ * with it, and if inline is aligned and lies within the data. So does each image, which is always
+ * inline. Unknown types and flags pass. */
 enum frame_verdict frame_parse(const void *bytes, size_t available, struct frame *frame,
                                struct error *err);
 
@@ -112,6 +135,7 @@ static inline const char *frame_text(const struct frame *frame, enum field_tag t
 bool frame_next_tensor(const struct frame *frame, enum field_tag tag, size_t *cursor,
                        struct frame_tensor *tensor);
 bool frame_next_entry(const struct frame *frame, size_t *cursor, struct frame_entry *entry);
+bool frame_next_finding(const struct frame *frame, size_t *cursor, struct frame_finding *finding);
 
 /* Writes a head, or like snprintf measures one that does not fit. Start from {.bytes, .capacity}.
  * Bytes of a text that are not UTF-8 are written as '?'. */
@@ -130,6 +154,7 @@ void frame_put_text(struct frame_writer *writer, enum field_tag tag, const char 
 void frame_put_tensor(struct frame_writer *writer, enum field_tag tag,
                       const struct frame_tensor *tensor);
 void frame_put_entry(struct frame_writer *writer, const struct frame_entry *entry);
+void frame_put_finding(struct frame_writer *writer, const struct frame_finding *finding);
 /* Says whether the head fitted; `head_bytes` is its size either way. Send it, and then the elements
  * of each inline tensor in the order that they were put, each followed by its frame_padding. */
 bool frame_end(struct frame_writer *writer, enum frame_type type, unsigned flags, uint64_t id);

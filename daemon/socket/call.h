@@ -24,6 +24,7 @@ struct peer {
     struct list calls, touch;
     size_t n_calls;
     size_t n_unweighed; /* calls that cannot yet tell how much memory they hold */
+    size_t n_undecoded; /* likewise, but with images */
     size_t held_bytes;
     bool must_close;
     struct peer_name name;

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "daemon/net/stream.h"
+#include "daemon/socket/images.h"
 
 struct inference {
     struct call *call;
@@ -11,6 +12,7 @@ struct inference {
     struct task weighing;
     size_t data_bytes, request_bytes; /* both count among the peer's held bytes */
     uint64_t used_mappings;
+    bool has_images;
 
     size_t piece_rows; /* 0 unless it is streamed */
     struct stream *stream;
@@ -81,6 +83,8 @@ static struct parcel *pack(const struct inference *inference, const struct piece
     const struct reply *reply = &piece->request->reply;
     if (reply->error.code != ERROR_NONE)
         return peer_refuse(inference->call->peer, inference->call->id, &reply->error);
+    if (frame_asks_about_image(inference->call->type))
+        return images_pack_findings(inference->call, piece->request);
     struct parcel *parcel = parcel_new(&(struct letter){
         .type = FRAME_INFER,
         .flags = piece->is_last ? 0 : FRAME_MORE,
@@ -112,13 +116,19 @@ static void on_done(struct request *request)
     loop_dispatch(call->peer->hall->loop, &call->task, answer);
 }
 
+static size_t *unweighed_count(const struct inference *inference)
+{
+    struct peer *peer = inference->call->peer;
+    return inference->has_images ? &peer->n_undecoded : &peer->n_unweighed;
+}
+
 static void weigh(struct task *task)
 {
     struct inference *inference = CONTAINER_OF(task, struct inference, weighing);
     struct peer *peer = inference->call->peer;
     inference->request_bytes = inference->request->held_bytes;
     peer->held_bytes += inference->request_bytes;
-    peer->n_unweighed--;
+    --*unweighed_count(inference);
     peer_touch(peer);
     call_drop(inference->call);
 }
@@ -129,14 +139,15 @@ static void on_bound(struct request *request)
     loop_dispatch(call->peer->hall->loop, &((struct inference *)call->state)->weighing, weigh);
 }
 
-/* The connection opens no further call until it knows how much memory this one holds. */
+/* The connection opens no further call until it knows how much memory this one holds. With images
+ * that takes their decoding, so it opens enough to keep the decoders busy. */
 static void await_weight(struct call *call)
 {
     struct request *request = ((struct inference *)call->state)->request;
     request->bound = on_bound;
     request->context = call;
     call_hold(call);
-    call->peer->n_unweighed++;
+    ++*unweighed_count(call->state);
 }
 
 static void cancel_plain(struct call *call)
@@ -277,12 +288,18 @@ static bool fill(struct inference *inference, const struct frame *frame, struct 
     if (frame->flags & FRAME_STREAM) {
         if (request->feed.number)
             return error_set(err, ERROR_INVALID, "a stream cannot have a feed");
+        if (frame->n_images)
+            return error_set(err, ERROR_INVALID, "a stream cannot have an image");
         uint64_t rows = frame->numbers[FIELD_ROWS];
         inference->piece_rows = rows ? rows : (size_t)request->version->settings.max_batch_rows;
     }
 
-    if (!make_room_for_data(inference, frame->size_bytes - frame->head_bytes, err) ||
-        !add_inputs(inference, frame, err))
+    if (!make_room_for_data(inference, frame->size_bytes - frame->head_bytes, err))
+        return false;
+    if (frame_asks_about_image(frame->type))
+        return images_ask(request, frame, inference->call->data, err);
+    if (!add_inputs(inference, frame, err) ||
+        !images_add_inputs(request, frame, inference->call->data, err))
         return false;
     struct frame_tensor output;
     for (size_t cursor = 0; frame_next_tensor(frame, FIELD_OUTPUT, &cursor, &output);)
@@ -308,6 +325,7 @@ bool socket_infer(struct call *call, const struct frame *frame, struct version *
     if (!inference)
         return error_no_memory(err);
     inference->call = call;
+    inference->has_images = frame->n_images > 0;
     inference->request = MOVE(request);
     call->state = inference;
     call->release = release;

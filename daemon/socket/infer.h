@@ -1,4 +1,5 @@
-/* daemon/socket/infer.h: the INFER call, plain or streamed. */
+/* daemon/socket/infer.h: the calls that run a model: INFER, plain or streamed, CLASSIFY and DETECT.
+ */
 #pragma once
 #include "daemon/socket/call.h"
 

@@ -1,6 +1,7 @@
 daemon_sources += \
 	%D%/call.c %D%/call.h \
 	%D%/control.c %D%/control.h \
+	%D%/images.c %D%/images.h \
 	%D%/inbox.c %D%/inbox.h \
 	%D%/infer.c %D%/infer.h \
 	%D%/mappings.c %D%/mappings.h \

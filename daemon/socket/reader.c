@@ -15,7 +15,9 @@ enum { MAX_STRANGERS_HEAD = 4096 }; /* who has shown no key takes none of the bu
 static bool has_room(const struct peer *peer)
 {
     size_t share_bytes = service_connection_share(peer->hall->door->service);
+    size_t most_undecoded = 2 * (size_t)peer->hall->door->settings->threads;
     return peer->n_calls < MAX_CALLS_IN_FLIGHT && peer->n_unweighed == 0 &&
+           peer->n_undecoded < most_undecoded &&
            peer->held_bytes + peer->outbox.waiting_bytes <= share_bytes;
 }
 
@@ -48,6 +50,8 @@ static bool handle(struct reader *reader, struct call *call, const struct frame 
                          frame->flags, frame->type);
     switch (frame->type) {
     case FRAME_INFER:
+    case FRAME_CLASSIFY:
+    case FRAME_DETECT:
         return waking_handle(call, frame, socket_infer, err);
     case FRAME_HELLO:
         return socket_hello(call, frame, err);

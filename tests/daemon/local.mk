@@ -37,6 +37,7 @@ daemon_tests = \
 	%D%/test_shared_memory.py \
 	%D%/test_slow_clients.py \
 	%D%/test_socket.py \
+	%D%/test_socket_images.py \
 	%D%/test_starvation.py \
 	%D%/test_streams.py \
 	%D%/test_system_shm.py \

@@ -16,6 +16,7 @@ sys.path.insert(0, str(HERE.parent))
 
 from support.onnx_writer import Graph  # noqa: E402
 from support.serving import one_node_model, scaling_model  # noqa: E402
+from support.swatches import colour_model  # noqa: E402
 
 NAMES = sorted(path.stem.removeprefix("fuzz_") for path in HERE.glob("fuzz_*.c"))
 
@@ -29,6 +30,7 @@ def tokens_model():
 
 def models():
     return {
+        "colours": colour_model(),
         "double": scaling_model(2),
         "found": one_node_model("NonZero"),
         "photo": one_node_model("ReduceMean", shape=("N", 3, 8, 8), axes=[2, 3], keepdims=0),

@@ -12,16 +12,18 @@ import numpy as np
 from support.daemon import PATIENCE_S
 
 HELLO, ERROR, INFER, CANCEL, ADD_REGION, DROP_REGION, LIST, METADATA, STATUS, LOAD, UNLOAD = range(1, 12)
+CLASSIFY, DETECT = 12, 13
 STREAM, MORE = 1, 2
 NUMBERS = "protocol max_frame_bytes max_in_flight code model_version timeout_us priority feed first_row rows"
-NUMBERS = dict(zip([*NUMBERS.split(), "total_rows", "region", "ready"], itertools.count(1)))
+NUMBERS += " total_rows region ready top threshold_ppm width height"
+NUMBERS = dict(zip(NUMBERS.split(), itertools.count(1)))
 TEXTS = dict(zip(["software", "message", "model", "platform", "json", "key"], itertools.count(256)))
 NAMES = {tag: name for name, tag in {**NUMBERS, **TEXTS}.items()}
-INPUT, OUTPUT, ENTRY = 512, 513, 514
+INPUT, OUTPUT, ENTRY, IMAGE, FINDING = range(512, 517)
 DTYPES = [None, "bool", *(f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32, 64))]
 DTYPES += ["float16", "float32", "float64"]
 CODES = "ok invalid unsupported not_found too_large unavailable no_memory deadline cancelled io internal replaced"
-CODES += " unauthenticated forbidden"
+CODES += " unauthenticated forbidden unsupported_media"
 HEADER, TENSOR = struct.Struct("<QIHHQ"), struct.Struct("<BBHIQQ")
 
 
@@ -82,6 +84,11 @@ def infer_frame(call_id, model, inputs, outputs=(), **fields):
     )
 
 
+def image_frame(kind, call_id, model, file, *records, name="", **fields):
+    image = Tensor(name, "uint8", (len(file),), size=len(file))
+    return frame(kind, call_id, image.field(IMAGE), *records, data=file, model=model, **fields)
+
+
 class Reply:
     """A frame, with its numbers and texts as attributes."""
 
@@ -89,6 +96,7 @@ class Reply:
         _, head_size, self.type, self.flags, self.id = HEADER.unpack_from(whole)
         vars(self).update(dict.fromkeys(NUMBERS, 0))
         self.inputs, self.outputs, self.entries, self.data = {}, {}, [], whole[head_size:]
+        self.findings = []
         at = HEADER.size
         while at < head_size:
             tag, _, length = struct.unpack_from("<HHI", whole, at)
@@ -104,6 +112,9 @@ class Reply:
         elif tag in (INPUT, OUTPUT):
             tensor = Tensor.parse(value)
             (self.inputs if tag == INPUT else self.outputs)[tensor.name] = tensor
+        elif tag == FINDING:
+            index, score, *box = struct.unpack_from("<Q5f", value)
+            self.findings.append((index, value[28:].split(b"\0")[0].decode(), score, box))
         elif tag == ENTRY:
             name, state, reason = value[8:].decode().split("\0")[:3]
             self.entries.append((name, struct.unpack_from("<Q", value)[0], state, reason))
