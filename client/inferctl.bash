@@ -36,7 +36,7 @@ _inferctl() {
         fi
         case $word in
         --server=*) server=${word#*=} ;;
-        --server | --key-file | --timeout | --input | --output-dir | --concurrency | --seconds | --shape) flag=$word ;;
+        --server | --key-file | --timeout | --input | --output-dir | --concurrency | --seconds | --shape | --top | --threshold) flag=$word ;;
         -*) ;;
         *) [[ $command ]] && model=$word || command=$word ;;
         esac
@@ -47,6 +47,8 @@ _inferctl() {
     local flags=(--server --key-file --timeout --json --help --version)
     case $command in
     infer) flags+=(--input --output-dir) ;;
+    classify) flags+=(--top) ;;
+    detect) flags+=(--top --threshold) ;;
     bench) flags+=(--concurrency --seconds --shape --input --shm) ;;
     esac
     if [[ $flag == --output-dir ]]; then
@@ -55,12 +57,14 @@ _inferctl() {
         compopt -o default
     elif [[ $flag ]]; then
         return 0
+    elif [[ $current != -* && $model && ($command == classify || $command == detect) ]]; then
+        compopt -o default
     elif [[ $current == -* || $model || $command == models ]]; then
         _inferctl_offer "$current" < <(printf '%s\n' "${flags[@]}")
     elif [[ $command ]]; then
         _inferctl_offer "$current" < <(_inferctl_models "${COMP_WORDS[0]}" "$server")
     else
-        _inferctl_offer "$current" < <(printf '%s\n' models status load unload infer bench)
+        _inferctl_offer "$current" < <(printf '%s\n' models status load unload infer classify detect bench)
     fi
 }
 

@@ -18,6 +18,7 @@ struct inferd_client;
 struct inferd_request;
 struct inferd_region;
 struct inferd_tensor;
+struct inferd_finding;
 struct inferd_list;
 struct inferd_metadata;
 struct inferd_status;
@@ -110,7 +111,9 @@ enum inferd_option {
     INFERD_OPTION_PRIORITY = 2,      /* 1 goes first; 0 stands for 100 */
     INFERD_OPTION_FEED = 3,          /* if not 0, replaces a waiting request of the same feed */
     INFERD_OPTION_STREAM = 4,        /* 1 for results in pieces, as they are computed */
-    INFERD_OPTION_PIECE_ROWS = 5     /* the most rows of a piece; 0 for the daemon's choice */
+    INFERD_OPTION_PIECE_ROWS = 5,    /* the most rows of a piece; 0 for the daemon's choice */
+    INFERD_OPTION_TOP = 6,           /* the most findings; 0 for 5 classes, or 100 boxes */
+    INFERD_OPTION_THRESHOLD_PPM = 7  /* a box's least score, in millionths; 0 for the default */
 };
 enum inferd_code inferd_request_set_option(struct inferd_request *request,
                                            enum inferd_option option, uint64_t value);
@@ -147,6 +150,30 @@ uint64_t inferd_request_model_version(const struct inferd_request *request);
 /* Which rows of the input a piece of a stream answers. */
 uint64_t inferd_request_first_row(const struct inferd_request *request);
 uint64_t inferd_request_rows(const struct inferd_request *request);
+
+/* Images: JPEG, PNG or WebP files, which the daemon decodes and prepares for the model. */
+
+/* These requests take one image and no tensors, and give findings. All else is as for others. */
+struct inferd_request *inferd_request_new_classify(struct inferd_client *client, const char *model);
+struct inferd_request *inferd_request_new_detect(struct inferd_client *client, const char *model);
+
+/* Adds or replaces an image. `name` is the input that it is for, or NULL to classify or detect. The
+ * file's bytes are not copied: leave them alone while the request is pending. */
+enum inferd_code inferd_request_set_image(struct inferd_request *request, const char *name,
+                                          const void *bytes, size_t size_bytes);
+
+/* The best first. NULL past the last one, and after an error. They last as tensors do. */
+const struct inferd_finding *inferd_request_finding(const struct inferd_request *request,
+                                                    size_t index);
+/* The size of the image that the findings are of, once it is upright. */
+uint64_t inferd_request_image_width(const struct inferd_request *request);
+uint64_t inferd_request_image_height(const struct inferd_request *request);
+
+uint64_t inferd_finding_index(const struct inferd_finding *finding);    /* of its class */
+const char *inferd_finding_label(const struct inferd_finding *finding); /* "" if it has none */
+float inferd_finding_score(const struct inferd_finding *finding);       /* from 0 to 1 */
+/* Left, top, right and bottom, in the upright image's pixels. Zeros for a class. */
+const float *inferd_finding_box(const struct inferd_finding *finding);
 
 /* Tensors. In metadata they have no data, a size of -1 stands for any, and so does a rank of -1. */
 

@@ -16,7 +16,7 @@ include_HEADERS = %D%/inferd.h
 	%D%/lib/request.c %D%/lib/request.h \
 	%D%/lib/watch.c %D%/lib/watch.h
 %C%_libinferd_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
-%C%_libinferd_la_LDFLAGS = -version-info 2:0:1 -Wl,--version-script=$(srcdir)/%D%/libinferd.map
+%C%_libinferd_la_LDFLAGS = -version-info 3:0:2 -Wl,--version-script=$(srcdir)/%D%/libinferd.map
 EXTRA_%C%_libinferd_la_DEPENDENCIES = %D%/libinferd.map
 
 # A version script does nothing for a static library. So that one is installed as a single object,
@@ -46,7 +46,9 @@ noinst_LIBRARIES += %D%/libctl.a
 %C%_libctl_a_SOURCES = \
 	%D%/ctl/bench.c \
 	%D%/ctl/command.c %D%/ctl/command.h \
+	%D%/ctl/findings.c %D%/ctl/findings.h \
 	%D%/ctl/histogram.c %D%/ctl/histogram.h \
+	%D%/ctl/images.c \
 	%D%/ctl/infer.c \
 	%D%/ctl/inputs.c %D%/ctl/inputs.h \
 	%D%/ctl/key.c \

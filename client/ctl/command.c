@@ -18,7 +18,7 @@ void command_complain(const char *format, ...)
     fprintf(stderr, "inferctl: %s\n", message);
 }
 
-static enum exit_status status_of(enum inferd_code code)
+enum exit_status command_status_of(enum inferd_code code)
 {
     switch (code) {
     case INFERD_DISCONNECTED:
@@ -37,7 +37,7 @@ static enum exit_status status_of(enum inferd_code code)
 
 enum exit_status command_fail_by_code(enum inferd_code code, const char *message)
 {
-    return command_fail(status_of(code), "%s", message);
+    return command_fail(command_status_of(code), "%s", message);
 }
 
 enum exit_status command_print(const struct buffer *line)

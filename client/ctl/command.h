@@ -33,6 +33,9 @@ struct command {
     size_t concurrency;
     double seconds;
     bool shares_memory;
+
+    struct arguments images;     /* paths */
+    uint64_t top, threshold_ppm; /* 0 for the daemon's default */
 };
 
 enum exit_status command_models(const struct command *command);
@@ -40,11 +43,14 @@ enum exit_status command_status(const struct command *command);
 enum exit_status command_load(const struct command *command);
 enum exit_status command_unload(const struct command *command);
 enum exit_status command_infer(const struct command *command);
+enum exit_status command_classify(const struct command *command);
+enum exit_status command_detect(const struct command *command);
 enum exit_status command_bench(const struct command *command);
 
 /* Gives the client the first key in the file, or if that is NULL the environment's. */
 enum exit_status command_set_key(const struct command *command, const char *path);
 
+enum exit_status command_status_of(enum inferd_code code);
 /* Writes a line to standard error. */
 PRINTF_LIKE(1) void command_complain(const char *format, ...);
 /* These complain, and yield the status to exit with. Macros let analysers see that it is not 0. */

@@ -9,6 +9,7 @@
 #include "base/mem.h"
 #include "client/ctl/command.h"
 #include "config.h"
+#include "protocol/frame.h"
 
 static const char usage[] =
     "Usage: inferctl [FLAG...] COMMAND\n"
@@ -21,6 +22,11 @@ static const char usage[] =
     "  infer MODEL       run a model on .npy files\n"
     "      --input NAME=FILE.npy     one for each input; a lone input needs no name\n"
     "      --output-dir DIR          gets NAME.npy for each output\n"
+    "  classify MODEL IMAGE...       say what JPEG, PNG or WebP files show; - is standard input\n"
+    "      --top N                   classes for each (5)\n"
+    "  detect MODEL IMAGE...         find the things in them\n"
+    "      --top N                   the most boxes for each (100)\n"
+    "      --threshold SCORE         the least score, from 0 to 1 (0.25)\n"
     "  bench MODEL       measure rate and latency\n"
     "      --concurrency N           requests in flight (1)\n"
     "      --seconds S               how long (5)\n"
@@ -51,9 +57,12 @@ enum flag {
     FLAG_SECONDS,
     FLAG_SHAPE,
     FLAG_SHM,
+    FLAG_TOP,
+    FLAG_THRESHOLD,
+    FLAG_END,
 };
 #define BIT(flag) (1U << (flag))
-enum { MAX_CONCURRENCY = 65536, MAX_SECONDS = 1000000 };
+enum { MAX_COUNT = 65536, MAX_SECONDS = 1000000 };
 
 static const struct option flags[] = {
     {"server", required_argument, NULL, FLAG_SERVER},
@@ -68,13 +77,15 @@ static const struct option flags[] = {
     {"seconds", required_argument, NULL, FLAG_SECONDS},
     {"shape", required_argument, NULL, FLAG_SHAPE},
     {"shm", no_argument, NULL, FLAG_SHM},
+    {"top", required_argument, NULL, FLAG_TOP},
+    {"threshold", required_argument, NULL, FLAG_THRESHOLD},
     {0},
 };
 
 static const struct verb {
     const char *name;
     enum exit_status (*run)(const struct command *command);
-    size_t min_models, max_models;
+    size_t min_words, max_words; /* a model, then images */
     unsigned own_flags, needed_flags;
 } verbs[] = {
     {"models", command_models, 0, 0, 0, 0},
@@ -82,6 +93,8 @@ static const struct verb {
     {"load", command_load, 1, 1, 0, 0},
     {"unload", command_unload, 1, 1, 0, 0},
     {"infer", command_infer, 1, 1, BIT(FLAG_INPUT) | BIT(FLAG_OUTPUT_DIR), BIT(FLAG_OUTPUT_DIR)},
+    {"classify", command_classify, 2, SIZE_MAX, BIT(FLAG_TOP), 0},
+    {"detect", command_detect, 2, SIZE_MAX, BIT(FLAG_TOP) | BIT(FLAG_THRESHOLD), 0},
     {"bench", command_bench, 1, 1,
      BIT(FLAG_INPUT) | BIT(FLAG_CONCURRENCY) | BIT(FLAG_SECONDS) | BIT(FLAG_SHAPE) | BIT(FLAG_SHM),
      0},
@@ -119,19 +132,31 @@ static enum exit_status add_argument(struct arguments *arguments, const char *te
 
 static enum exit_status set_number(struct command *command, enum flag flag, const char *text)
 {
-    bool is_count = flag == FLAG_CONCURRENCY;
-    int most = is_count ? MAX_CONCURRENCY : MAX_SECONDS;
+    bool is_count = flag == FLAG_CONCURRENCY || flag == FLAG_TOP;
+    int most = is_count ? MAX_COUNT : MAX_SECONDS;
     char *end;
     double number = strtod(text, &end);
     if (*end || !(number > 0 && number <= most) || (is_count && number != floor(number)))
         return command_fail(EXIT_USAGE, "--%s takes a %snumber above 0 and up to %d, not '%s'",
                             name_of(flag), is_count ? "whole " : "", most, text);
-    if (is_count)
+    if (flag == FLAG_TOP)
+        command->top = (uint64_t)number;
+    else if (is_count)
         command->concurrency = (size_t)number;
     else if (flag == FLAG_SECONDS)
         command->seconds = number;
     else
         command->timeout_ms = (int)ceil(number * 1000);
+    return EXIT_DONE;
+}
+
+static enum exit_status set_threshold(struct command *command, const char *text)
+{
+    char *end;
+    double score = strtod(text, &end);
+    if (*end || end == text || !(score >= 0 && score <= 1))
+        return command_fail(EXIT_USAGE, "--threshold takes a number from 0 to 1, not '%s'", text);
+    command->threshold_ppm = (uint64_t)fmax(round(score * FRAME_PPM), 1);
     return EXIT_DONE;
 }
 
@@ -156,7 +181,10 @@ static enum exit_status set_flag(struct command_line *line, enum flag flag, cons
     case FLAG_TIMEOUT:
     case FLAG_CONCURRENCY:
     case FLAG_SECONDS:
+    case FLAG_TOP:
         return set_number(&line->command, flag, value);
+    case FLAG_THRESHOLD:
+        return set_threshold(&line->command, value);
     case FLAG_INPUT:
         return add_argument(&line->command.inputs, value);
     case FLAG_SHAPE:
@@ -198,13 +226,14 @@ static enum exit_status parse(struct command_line *line, int argc, char **argv)
 
 static enum exit_status run_verb(struct command_line *line, const struct verb *verb)
 {
-    size_t n_models = line->words.count - 1;
-    if (n_models < verb->min_models)
-        return command_fail(EXIT_USAGE, "%s needs the name of a model", verb->name);
-    if (n_models > verb->max_models)
+    size_t n_words = line->words.count - 1;
+    if (n_words < verb->min_words)
+        return command_fail(EXIT_USAGE, "%s needs the name of a model%s", verb->name,
+                            verb->min_words > 1 ? ", and then images" : "");
+    if (n_words > verb->max_words)
         return command_fail(EXIT_USAGE, "%s has no use for '%s'", verb->name,
-                            line->words.items[verb->max_models + 1]);
-    for (enum flag flag = FLAG_INPUT; flag <= FLAG_SHM; flag++) {
+                            line->words.items[verb->max_words + 1]);
+    for (enum flag flag = FLAG_INPUT; flag < FLAG_END; flag++) {
         if (line->given_flags & ~verb->own_flags & BIT(flag))
             return command_fail(EXIT_USAGE, "%s has no use for --%s", verb->name, name_of(flag));
         if (verb->needed_flags & ~line->given_flags & BIT(flag))
@@ -212,7 +241,9 @@ static enum exit_status run_verb(struct command_line *line, const struct verb *v
     }
 
     struct command *command = &line->command;
-    command->model = n_models ? line->words.items[1] : NULL;
+    command->model = n_words ? line->words.items[1] : NULL;
+    if (n_words > 1)
+        command->images = (struct arguments){line->words.items + 2, n_words - 1};
     command->wants_json = line->given_flags & BIT(FLAG_JSON);
     command->shares_memory = line->given_flags & BIT(FLAG_SHM);
     if (command->shares_memory && line->server && strncmp(line->server, "tcp:", 4) == 0)

@@ -16,8 +16,7 @@ void mask_control_characters(char *text)
             *text = '?';
 }
 
-/* Counts the characters of UTF-8. */
-static size_t width_of(const char *text)
+size_t text_width(const char *text)
 {
     size_t width = 0;
     for (; *text; text++)
@@ -35,7 +34,7 @@ void table_add(struct table *table, const char *format, ...)
     mask_control_characters(cell);
 
     size_t *width = &table->widths[table->n_cells++ % table->n_columns];
-    *width = MAX(*width, width_of(cell));
+    *width = MAX(*width, text_width(cell));
     buffer_append(&table->cells, cell, strlen(cell) + 1);
 }
 
@@ -55,7 +54,7 @@ bool table_print(const struct table *table)
     const char *cell = table->cells.data;
     size_t owed = 0; /* spaces wait for text, so that no line ends in them */
     for (size_t i = 0; i < table->n_cells; i++, cell += strlen(cell) + 1) {
-        size_t column = i % table->n_columns, spare = table->widths[column] - width_of(cell);
+        size_t column = i % table->n_columns, spare = table->widths[column] - text_width(cell);
         size_t before = table->right_aligned >> column & 1 ? spare : 0;
         owed += before;
         if (*cell) {

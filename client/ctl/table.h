@@ -22,3 +22,5 @@ bool table_print(const struct table *table);
 
 /* Names come from files and from the server, so they must not steer the terminal. */
 void mask_control_characters(char *text);
+/* Counts the characters of UTF-8. */
+size_t text_width(const char *text);

@@ -11,7 +11,8 @@ static bool locate(const struct inferd_client *client, struct port *port)
 {
     port->wire.region = 0;
     port->wire.offset = 0;
-    if (port->memory_bytes == 0 || list_is_empty(&client->regions) || !client_shares_memory(client))
+    if (port->memory_bytes == 0 || port->is_image || list_is_empty(&client->regions) ||
+        !client_shares_memory(client))
         return false;
     LIST_FOR_EACH (region, struct inferd_region, link, &client->regions) {
         uintptr_t offset = (uintptr_t)port->memory - (uintptr_t)region->data;
@@ -52,10 +53,15 @@ static bool write_head(const struct inferd_request *request, struct frame_writer
     frame_put_number(writer, FIELD_FEED, options[INFERD_OPTION_FEED]);
     if (is_stream)
         frame_put_number(writer, FIELD_ROWS, options[INFERD_OPTION_PIECE_ROWS]);
-    if (request->type == FRAME_INFER && request->timeout_ms >= 0)
+    frame_put_number(writer, FIELD_TOP, options[INFERD_OPTION_TOP]);
+    frame_put_number(writer, FIELD_THRESHOLD_PPM, options[INFERD_OPTION_THRESHOLD_PPM]);
+    bool runs_model = request->type == FRAME_INFER || frame_asks_about_image(request->type);
+    if (runs_model && request->timeout_ms >= 0)
         frame_put_number(writer, FIELD_TIMEOUT_US, MAX((uint64_t)request->timeout_ms * 1000, 1));
-    for (size_t i = 0; i < request->inputs.count; i++)
-        frame_put_tensor(writer, FIELD_INPUT, &request->inputs.items[i].wire);
+    for (size_t i = 0; i < request->inputs.count; i++) {
+        const struct port *input = &request->inputs.items[i];
+        frame_put_tensor(writer, input->is_image ? FIELD_IMAGE : FIELD_INPUT, &input->wire);
+    }
     for (size_t i = 0; i < request->outputs.count; i++)
         frame_put_tensor(writer, FIELD_OUTPUT, &request->outputs.items[i].wire);
     return frame_end(writer, request->type, is_stream ? FRAME_STREAM : 0, request->id);

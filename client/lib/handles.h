@@ -51,6 +51,7 @@ struct port {
     void *memory;
     size_t memory_bytes;
     size_t filled_bytes; /* of an output's room, by the pieces so far */
+    bool is_image;
 };
 
 struct ports {
@@ -66,7 +67,7 @@ struct inferd_request {
     enum frame_type type;
     char *model;
     struct ports inputs, outputs;
-    uint64_t options[INFERD_OPTION_PIECE_ROWS + 1];
+    uint64_t options[INFERD_OPTION_THRESHOLD_PPM + 1];
     bool is_misset; /* `error` says how */
 
     /* The call. */

@@ -10,6 +10,7 @@ void reply_free(struct reply *reply)
         free(reply->bytes);
         free(reply->inputs);
         free(reply->entries);
+        free(reply->findings);
         free(reply);
         reply = next;
     }
@@ -88,13 +89,28 @@ static bool index_entries(struct reply *reply, struct error *err)
     return true;
 }
 
+static bool index_findings(struct reply *reply, struct error *err)
+{
+    size_t count = reply->frame.n_findings;
+    if (count > reply->finding_capacity) {
+        struct inferd_finding *findings = reallocarray(reply->findings, count, sizeof *findings);
+        if (!findings)
+            return error_no_memory(err);
+        reply->findings = findings;
+        reply->finding_capacity = count;
+    }
+    for (size_t i = 0, cursor = 0; i < count; i++)
+        frame_next_finding(&reply->frame, &cursor, &reply->findings[i].wire);
+    return true;
+}
+
 bool reply_parse(struct reply *reply, struct error *err)
 {
     if (frame_parse(reply->bytes, reply->size, &reply->frame, err) != FRAME_PARSED) {
         err->code = ERROR_PROTOCOL;
         return false;
     }
-    return index_tensors(reply, err) && index_entries(reply, err);
+    return index_tensors(reply, err) && index_entries(reply, err) && index_findings(reply, err);
 }
 
 void reply_get_error(const struct reply *reply, struct error *err)
@@ -133,4 +149,24 @@ const void *inferd_tensor_data(const struct inferd_tensor *tensor)
 size_t inferd_tensor_bytes(const struct inferd_tensor *tensor)
 {
     return (size_t)tensor->wire.size_bytes;
+}
+
+uint64_t inferd_finding_index(const struct inferd_finding *finding)
+{
+    return finding->wire.index;
+}
+
+const char *inferd_finding_label(const struct inferd_finding *finding)
+{
+    return finding->wire.label;
+}
+
+float inferd_finding_score(const struct inferd_finding *finding)
+{
+    return finding->wire.score;
+}
+
+const float *inferd_finding_box(const struct inferd_finding *finding)
+{
+    return finding->wire.box;
 }

@@ -12,6 +12,10 @@ struct inferd_tensor {
     const void *data; /* NULL in metadata, and for a region until the request has placed it */
 };
 
+struct inferd_finding {
+    struct frame_finding wire;
+};
+
 struct reply {
     struct reply *next;
     uint8_t *bytes; /* aligned to FRAME_ALIGNMENT */
@@ -21,7 +25,8 @@ struct reply {
     struct frame frame;
     struct inferd_tensor *inputs, *outputs; /* one allocation */
     struct frame_entry *entries;
-    size_t tensor_capacity;
+    struct inferd_finding *findings;
+    size_t tensor_capacity, finding_capacity;
 };
 
 /* Also frees those that follow it. */

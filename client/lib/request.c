@@ -31,6 +31,16 @@ struct inferd_request *inferd_request_new(struct inferd_client *client, const ch
     return request_new(client, FRAME_INFER, model);
 }
 
+struct inferd_request *inferd_request_new_classify(struct inferd_client *client, const char *model)
+{
+    return request_new(client, FRAME_CLASSIFY, model);
+}
+
+struct inferd_request *inferd_request_new_detect(struct inferd_client *client, const char *model)
+{
+    return request_new(client, FRAME_DETECT, model);
+}
+
 static void ports_clear(struct ports *ports)
 {
     for (size_t i = 0; i < ports->count; i++)
@@ -120,9 +130,9 @@ static bool describe_input(struct tensor *tensor, enum inferd_type type, int ran
            error_set(err, ERROR_INVALID, "its data is NULL");
 }
 
-enum inferd_code inferd_request_set_input(struct inferd_request *request, const char *name,
-                                          enum inferd_type type, int rank, const int64_t *shape,
-                                          const void *data)
+static enum inferd_code set_input(struct inferd_request *request, const char *name,
+                                  enum inferd_type type, int rank, const int64_t *shape,
+                                  const void *data, bool is_image)
 {
     if (check_idle(request))
         return check_idle(request);
@@ -139,7 +149,23 @@ enum inferd_code inferd_request_set_input(struct inferd_request *request, const 
     port->wire.shape = tensor.shape;
     port->wire.size_bytes = port->memory_bytes = tensor_bytes(&tensor);
     port->memory = tensor.data;
+    port->is_image = is_image;
     return INFERD_OK;
+}
+
+enum inferd_code inferd_request_set_input(struct inferd_request *request, const char *name,
+                                          enum inferd_type type, int rank, const int64_t *shape,
+                                          const void *data)
+{
+    return set_input(request, name, type, rank, shape, data, false);
+}
+
+enum inferd_code inferd_request_set_image(struct inferd_request *request, const char *name,
+                                          const void *bytes, size_t size_bytes)
+{
+    if (request && frame_asks_about_image(request->type))
+        name = "";
+    return set_input(request, name, INFERD_UINT8, 1, (int64_t[]){(int64_t)size_bytes}, bytes, true);
 }
 
 enum inferd_code inferd_request_set_output(struct inferd_request *request, const char *name,
@@ -308,4 +334,21 @@ uint64_t inferd_request_first_row(const struct inferd_request *request)
 uint64_t inferd_request_rows(const struct inferd_request *request)
 {
     return result_number(request, FIELD_ROWS);
+}
+
+const struct inferd_finding *inferd_request_finding(const struct inferd_request *request,
+                                                    size_t index)
+{
+    const struct reply *reply = good_reply(request);
+    return reply && index < reply->frame.n_findings ? &reply->findings[index] : NULL;
+}
+
+uint64_t inferd_request_image_width(const struct inferd_request *request)
+{
+    return result_number(request, FIELD_WIDTH);
+}
+
+uint64_t inferd_request_image_height(const struct inferd_request *request)
+{
+    return result_number(request, FIELD_HEIGHT);
 }

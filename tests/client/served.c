@@ -54,6 +54,7 @@ void served_start(struct served *served)
     if (!served->folder[0]) {
         snprintf(served->folder, sizeof served->folder, "/tmp/inferd-test-XXXXXX");
         ck_assert(mkdtemp(served->folder));
+        link_model(served, "swatches.onnx");
         link_model(served, "double.onnx");
         link_model(served, "endless.onnx");
         snprintf(served->unix_address, sizeof served->unix_address, "unix:%s/s", served->folder);

@@ -1,5 +1,5 @@
 /* tests/client/served.h: a daemon of the test's own, with one worker and the models "double"
- * (y = 2x, for rows of four) and "endless". */
+ * (y = 2x, for rows of four) "swatches" and "endless". */
 #pragma once
 #include <sys/types.h>
 

@@ -111,6 +111,9 @@ class Commands(InferctlTest):
             (2, "no use for --shm", "models --shm"),
             (2, "needs --output-dir", "infer double"),
             (2, "--seconds needs a value", "bench double --seconds"),
+            (2, "and then images", "classify double"),
+            (2, "no use for --threshold", "classify double a.png --threshold 0.5"),
+            (2, "from 0 to 1, not '25'", "detect double a.png --threshold 25"),
             (2, "whole number", "bench double --concurrency 1.5"),
             (2, "not a shape", "bench double --shape x=1x4"),
             (2, "no input 'z'", "bench double --shape z=1,4"),
@@ -152,4 +155,6 @@ class Commands(InferctlTest):
         flags = set(re.findall(r"--[a-z-]+", self.inferctl("--help")))
         manual = (CLIENT / "inferctl.1").read_text().replace("\\-", "-")
         self.assertEqual(set(re.findall(r"--[a-z-]+", manual)), flags)
-        self.assertEqual({*self.complete("bench m --"), *self.complete("infer m --")}, flags)
+        self.assertEqual(
+            {flag for verb in ("bench", "infer", "detect") for flag in self.complete(f"{verb} m --")}, flags
+        )

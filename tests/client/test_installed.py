@@ -68,6 +68,7 @@ class Installed(unittest.TestCase):
     def test_both_libraries_export_the_headers_functions_and_nothing_else(self):
         shared = {name for name, kind in self.symbols("--dynamic", self.lib / "libinferd.so") if kind != "A"}
         later = {"inferd_client_set_key": 2}
+        later |= {name: 3 for name in self.functions if re.search("finding|image|classify|detect", name)}
         self.assertEqual(shared, {f"{name}@@INFERD_{later.get(name, 1)}" for name in self.functions})
         self.assertEqual({name for name, _ in self.symbols("--extern-only", self.lib / "libinferd.a")}, self.functions)
 

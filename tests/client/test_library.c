@@ -254,7 +254,7 @@ TEST(models_are_listed_described_loaded_and_unloaded)
     ck_assert_str_eq(inferd_list_state(list, 0), "UNAVAILABLE");
     ck_assert_str_eq(inferd_list_reason(list, 0), "unloaded");
     ck_assert_str_eq(inferd_list_state(list, 1), "READY");
-    ck_assert(inferd_list_version(list, 1) == 1 && !inferd_list_name(list, 2));
+    ck_assert(inferd_list_version(list, 1) == 1 && !inferd_list_name(list, 3));
     inferd_list_free(list);
 
     ck_assert_int_eq(inferd_client_load(client, "double", PATIENCE_MS), INFERD_OK);
