@@ -1,0 +1,59 @@
+import base64
+import struct
+import zlib
+
+from fuzz.seeds.exif import exif
+from support.swatches import png_chunk
+
+# Gradients of 27 by 19 pixels.
+ENCODED = {
+    "baseline JPEG with restarts": """
+        /9j/4AAQSkZJRgABAQAAAQABAAD/4QAiRXhpZgAATU0AKgAAAAgAAQESAAMAAAABAAYAAAAAAAD/2wBDACgcHiMeGSgjISMtKygwPGRBPDc3
+        PHtYXUlkkYCZlo+AjIqgtObDoKrarYqMyP/L2u71////m8H////6/+b9//j/2wBDASstLTw1PHZBQXb4pYyl+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4
+        +Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj/wAARCAATABsDASIAAhEBAxEB/8QAFwABAQEBAAAAAAAAAAAAAAAAAwAEBf/EABoQ
+        AAMBAQEBAAAAAAAAAAAAAAABAgMTUWH/xAAWAQEBAQAAAAAAAAAAAAAAAAACBAP/xAAYEQEBAQEBAAAAAAAAAAAAAAAAAhEDEv/dAAQAAf/a
+        AAwDAQACEQMRAD8A5s5CTkaJyGnIx9aMdX//0M05CcTVOQnH4ZZqqOr/0UlIaUiIllFD/9LoSl4IkvCIMjL/2Q==""",
+    "progressive JPEG": """
+        /9j/4AAQSkZJRgABAQAAAQABAAD/2wBDACgcHiMeGSgjISMtKygwPGRBPDc3PHtYXUlkkYCZlo+AjIqgtObDoKrarYqMyP/L2u71////m8H/
+        ///6/+b9//j/2wBDASstLTw1PHZBQXb4pYyl+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj4+Pj/wgAR
+        CAATABsDASIAAhEBAxEB/8QAFwABAQEBAAAAAAAAAAAAAAAAAgADBP/EABgBAAIDAAAAAAAAAAAAAAAAAAIDAAEE/9oADAMBAAIQAxAAAAHm
+        WjCslqo4uhxtUx3/xAAWEAEBAQAAAAAAAAAAAAAAAAARACD/2gAIAQEAAQUCIiIiIz//xAAWEQEBAQAAAAAAAAAAAAAAAAAAAQL/2gAIAQMB
+        AT8Bmk0iP//EABcRAAMBAAAAAAAAAAAAAAAAAAABEBH/2gAIAQIBAT8B2IR//8QAFBABAAAAAAAAAAAAAAAAAAAAMP/aAAgBAQAGPwJP/8QA
+        FhABAQEAAAAAAAAAAAAAAAAAAQAQ/9oACAEBAAE/ISEMSEMSIz//2gAMAwEAAgADAAAAEAPgQP/EABQRAQAAAAAAAAAAAAAAAAAAACD/2gAI
+        AQMBAT8QH3//xAAXEQADAQAAAAAAAAAAAAAAAAAAEBEh/9oACAECAQE/ENErP//EABgQAQEBAQEAAAAAAAAAAAAAAAEAUSBx/9oACAEBAAE/
+        EO1SviBAgZAZf//Z""",
+    "grey JPEG": """
+        /9j/4AAQSkZJRgABAQAAAQABAAD/2wBDACgcHiMeGSgjISMtKygwPGRBPDc3PHtYXUlkkYCZlo+AjIqgtObDoKrarYqMyP/L2u71////m8H/
+        ///6/+b9//j/wAALCAATABsBAREA/8QAFgABAQEAAAAAAAAAAAAAAAAAAwEF/8QAGhAAAwEBAQEAAAAAAAAAAAAAAAECAxNRYf/aAAgBAQAA
+        PwDNnISchZyE4knIachZyE4/ApSGlIaUvBEl4f/Z""",
+    "CMYK JPEG": """
+        /9j/7gAOQWRvYmUAZAAAAAAA/9sAQwAoHB4jHhkoIyEjLSsoMDxkQTw3Nzx7WF1JZJGAmZaPgIyKoLTmw6Cq2q2KjMj/y9ru9f///5vB////
+        +v/m/f/4/8AAFAgAEwAbBEMRAE0RAFkRAEsRAP/EABkAAQEBAQEBAAAAAAAAAAAAAAAEBQIDBv/EACAQAQACAQQDAQEAAAAAAAAAAAABAxQR
+        MVFhAhJBBCH/2gAOBEMATQBZAEsAAD8AzKWdj9MeI1bK6kx+nUeGovpMfp3FOvwVxsY/TrH6Hy9LVx+nlXGoupMfpVX4ai+kx+lNdOvwVxsY
+        /T3j8/8ANh8vS0PWOGRSLqT1jhdTEC+k9Y4XUxHArjY9Y4Vx4xpsP//Z""",
+    "lossy WebP with alpha": """
+        UklGRr4AAABXRUJQVlA4WAoAAAAYAAAAGgAAEgAAQUxQSBgAAAABuYzof0Bp2wZM/3954sKyiAmYgKYhnAxWUDggXgAAAHAEAJ0BKhsAEwA/
+        JYa1U7u4JSK3+qgDcCSJagCdMoR86CmaVzcID3RsKvG4AP7pNTs0LMB6/HI5GREC/Tz3ObcUp08N0VJMa/sj2wzX4cpvzygtb458Tlyx8rcA
+        AABFWElGGgAAAE1NACoAAAAIAAEBEgADAAAAAQAGAAAAAAAA""",
+    "lossless WebP": """
+        UklGRjYAAABXRUJQVlA4TCoAAAAvGoAEALkyRPQ/dhHR/wCZMMQK6F+Z0zcJExAEkzTVdgw0GMD+wzDcdQA=""",
+    "animated WebP": """
+        UklGRv4AAABXRUJQVlA4WAoAAAACAAAAGgAAEgAAQU5JTQYAAAAAAAAAAABBTk1GaAAAAAAAAAAAABoAABIAAAAAAAJWUDggUAAAAJADAJ0B
+        KhsAEwA/eaTHXbWsqKS36AKwLwlqAJ0y434AZJzn/AAA/t6ojurB/lZCBrPy9hGr2X0WWkvV5a0XC8+YNcFNvdTLS4aSHw1o8AAAQU5NRmIA
+        AAAAAAAAAAAaAAASAAAAAAAAVlA4IEoAAAA0AwCdASobABMAP3mkx12DfoAAAvCWoAnTNogUh7hU/8cAAP39s5NBv1c0JEr4JBLumN9gvfeG
+        CfKqdri5D4/pcHT+e6ZJ8ngAAA==""",
+}
+
+
+def png(color_type, bits, is_interlaced, *chunks):
+    """It has zeros enough for any header, so that a changed one still reads."""
+    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", 11, 70, bits, color_type, 0, 0, is_interlaced))
+    pixels = png_chunk(b"IDAT", zlib.compress(bytes(20000)))
+    return b"\x89PNG\r\n\x1a\n" + header + b"".join(chunks) + pixels + png_chunk(b"IEND", b"")
+
+
+def seeds():
+    yield from map(base64.b64decode, ENCODED.values())
+    yield png(2, 8, False, png_chunk(b"eXIf", exif(">", 7)))
+    yield png(3, 2, True, png_chunk(b"PLTE", bytes(range(12))), png_chunk(b"tRNS", b"\0"))
+    yield png(4, 16, True, png_chunk(b"zTXt", b"a\0\0" + zlib.compress(b"b")))
