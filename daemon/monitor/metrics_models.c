@@ -4,6 +4,7 @@
 
 /* A family's samples must stand together, so all versions are read before any is printed. */
 struct reading {
+    uint64_t load_ns;
     struct buffer labels;
     struct version_status status;
     uint64_t host_bytes;
@@ -21,7 +22,8 @@ static void take_reading(void *context, struct version *version)
     struct reading *reading = (struct reading *)buffer_reserve(&readings->memory, sizeof *reading);
     if (!reading)
         return;
-    *reading = (struct reading){.host_bytes = version->info->weight_bytes};
+    *reading =
+        (struct reading){.host_bytes = version->info->weight_bytes, .load_ns = version->load_ns};
     service_status(readings->service, version, &reading->status);
     metrics_label(&reading->labels, "model", version->name);
     metrics_label(&reading->labels, "version", version->number_text);
@@ -114,6 +116,8 @@ static void print_triton_durations(struct metrics_writer *writer, const struct r
     for (int phase = 0; phase < PHASE_COUNT; phase++)
         PER_VERSION(names[phase], "untyped", "Time in one part of the runs.",
                     r->status.stats.phases[phase].ns / (double)NS_PER_US);
+    PER_VERSION("nv_model_load_duration_secs", "gauge", "Time to load and warm the version.",
+                r->load_ns / (double)NS_PER_S);
 }
 
 void metrics_print_models(struct metrics_writer *writer, const struct door *door,

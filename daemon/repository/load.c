@@ -179,9 +179,10 @@ static bool build(struct load *load, const struct model_file *file, struct error
     load->evicted_in_vain |= outcome != OUTCOME_READY && repository->counts.evictions > evictions;
     if (outcome != OUTCOME_READY)
         return false;
+    uint64_t load_ns = load->resident->version->load_ns = clock_now_ns() - start_ns;
     log_model(LEVEL_INFO, entry->name,
               "model '%s' version %" PRId64 " loaded from %s in %" PRIu64 " ms", entry->name,
-              file->version, file->path, (clock_now_ns() - start_ns) / NS_PER_MS);
+              file->version, file->path, load_ns / NS_PER_MS);
     return true;
 }
 

@@ -19,7 +19,8 @@ struct version {
     const struct model_info *info; /* the engine's; an ensemble's repeats its ports */
     struct ports ports;            /* what clients see: front ends read these, and not the info's */
     struct model_info ensemble_info;
-    struct model_settings settings;  /* complete before service_adopt, and constant from then on */
+    struct model_settings settings; /* complete before service_adopt, and constant from then on */
+    uint64_t load_ns;
     bool settles_for_cpu;            /* see service_adopt */
     struct name_map inputs, outputs; /* names and aliases, to those of `ports` */
 

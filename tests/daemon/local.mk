@@ -17,6 +17,8 @@ daemon_tests = \
 	%D%/test_config_pbtxt.py \
 	%D%/test_configuration.py \
 	%D%/test_devices.py \
+	%D%/test_ensemble_members.py \
+	%D%/test_ensembles.py \
 	%D%/test_eviction.py \
 	%D%/test_extensions.py \
 	%D%/test_gpu_module.py \
@@ -47,4 +49,4 @@ daemon_tests = \
 TESTS += %D%/check_daemon $(daemon_tests)
 EXTRA_DIST += $(daemon_tests) tests/support/frames.py tests/support/observing.py \
 	tests/support/serving.py tests/support/socket_serving.py tests/support/workloads.py tests/support/gpu_serving.py
-EXTRA_DIST += tests/support/certificates.py tests/support/repository.py
+EXTRA_DIST += tests/support/certificates.py tests/support/ensembles.py tests/support/repository.py

@@ -134,6 +134,7 @@ class TritonFlags(unittest.TestCase):
                 text = scraper.send("GET", "/metrics")[0].decode()
                 self.assertIn('nv_inference_request_success{model="double",version="1"} 1\n', text)
                 self.assertIn("nv_inference_queue_duration_us{", text)
+                self.assertGreater(float(re.search(r"nv_model_load_duration_secs{.*} (.*)", text)[1]), 0)
                 self.assertNotIn(b"_us{", scraper.send("GET", "/metrics?triton_durations=false")[0])
                 for method, path in [("GET", "/v2/health/live"), ("POST", "/v2/models/double/infer")]:
                     self.assertIn("/metrics alone", self.assert_refused(404, scraper.send, method, path))
