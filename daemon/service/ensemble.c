@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "daemon/service/model_config.h"
 #include "daemon/util/spelling.h"
+#include "daemon/vision/vision.h"
 
 /* Shapes. */
 
@@ -381,6 +382,26 @@ static bool copy_labels(struct labels *copy, const struct labels *labels, struct
     return names != NULL;
 }
 
+/* classify and detect chose their labels before any were inherited. */
+static bool label_findings(const struct ensemble *ensemble, struct version *version,
+                           struct error *err)
+{
+    struct model_settings *settings = &version->settings;
+    if (!settings->vision || settings->vision->head_fault || settings->vision->head.labels.count)
+        return true;
+    struct vision *vision = region_copy(&settings->memory, settings->vision, 1, sizeof *vision);
+    if (!vision)
+        return error_no_memory(err);
+    size_t output = vision->head.outputs[vision->head.boxes == BOXES_SSD ? SSD_CLASSES : 0];
+    if (!ensemble->outputs[output].inherits_labels)
+        return true;
+    if (!head_take_labels(&vision->head, version->ports.outputs, settings->labels[output],
+                          &settings->memory, err))
+        return err->code != ERROR_NO_MEMORY; /* labels that do not fit are left out */
+    settings->vision = vision;
+    return true;
+}
+
 /* They are copied, as the version outlives its members. */
 static bool inherit_labels(struct ensemble *ensemble, struct version *version, struct error *err)
 {
@@ -396,7 +417,7 @@ static bool inherit_labels(struct ensemble *ensemble, struct version *version, s
             return error_no_memory(err);
     }
     settings->labels = all;
-    return true;
+    return label_findings(ensemble, version, err);
 }
 
 static bool check_same_labels(struct ensemble *ensemble, const struct version *version,

@@ -313,7 +313,8 @@ static void plan(struct pipeline *pipeline, bool *tensors_needed)
     const struct ensemble *ensemble = pipeline->ensemble;
     const struct request *request = pipeline->request;
     for (size_t i = 0; i < request->version->ports.n_inputs; i++)
-        pipeline->slots[i] = (struct slot){request->inputs[i], .is_made = true};
+        pipeline->slots[i] = (struct slot){request->inputs[i], .is_made = true,
+                                           .waited_ns = request->started_ns - request->queued_ns};
     for (size_t i = 0; i < request->reply.n_outputs; i++) {
         size_t tensor = joint_of(pipeline, &request->reply.outputs[i])->tensor;
         tensors_needed[tensor] = true;
@@ -355,7 +356,9 @@ static struct pipeline *pipeline_new(struct request *request, struct ensemble *e
 void pipeline_start(struct request *request)
 {
     struct service *service = request->service;
-    request->queued_ns = request->started_ns = clock_now_ns();
+    request->started_ns = clock_now_ns();
+    if (!request->queued_ns) /* else its wait began with its images' */
+        request->queued_ns = request->started_ns;
     pthread_mutex_lock(&service->lock);
     struct ensemble *ensemble = ensemble_retain(request->version->ensemble);
     pthread_mutex_unlock(&service->lock);

@@ -19,16 +19,15 @@ struct settings {
     const char *config_file; /* or NULL */
     struct text_list model_files, repositories, models_to_load;
     enum control_mode control_mode;
-    bool loads_on_demand;
+    enum choice exits_on_error;
+    bool loads_on_demand, has_strict_readiness;
+    bool allows_http, allows_client_shm, grpc_needs_tls;
+    int http_port;
     uint64_t poll_interval_ns, idle_lifetime_ns; /* the lifetime is 0 unless given */
     size_t max_model_bytes;
     const char *model_config_name; /* NULL unless given */
-    enum choice exits_on_error;
-    bool has_strict_readiness;
     const char *server_name;
-    bool allows_http;
     const char *http_address;
-    int http_port;
     const char *socket_path; /* NULL for the default, or "none" */
     const char *socket_address;
     int socket_port;                         /* -1 for none */
@@ -46,9 +45,7 @@ struct settings {
 
     const char *api_keys_file, *tls_cert_file, *tls_key_file; /* NULL unless given */
     const char *grpc_cert_file, *grpc_key_file;               /* likewise */
-    bool grpc_needs_tls;
     struct text_list allowed_hosts;
-    bool allows_client_shm;
     int socket_mode;          /* 0 unless given */
     const char *socket_group; /* likewise */
     enum log_format log_format;

@@ -334,11 +334,11 @@ TEST(a_newcomer_passes_a_backlog_however_many_urgent_tickets_ran)
 TEST(a_replacement_keeps_its_forerunners_place)
 {
     start(MERGING_NEVER);
-    struct feed feed = {&scheduler, 1};
+    struct feed feed = {&scheduler, .number = 1};
     struct ticket *old = add_to(&queues[0], (struct ticket){.feed = feed});
-    add(3, (struct ticket){.feed = {&batch, 1}});
+    add(3, (struct ticket){.feed = {&batch, .number = 1}});
     ck_assert_ptr_eq(queue_find_feed(&queues[0], feed), old);
-    ck_assert_ptr_null(queue_find_feed(&queues[0], (struct feed){&scheduler, 2}));
+    ck_assert_ptr_null(queue_find_feed(&queues[0], (struct feed){&scheduler, .number = 2}));
     struct ticket newer = {.feed = feed, .deadline_ns = NO_DEADLINE, .rows = 1};
     scheduler_replace(&scheduler, old, &newer);
     ck_assert(!old->queue && scheduler.waiting == 4);
