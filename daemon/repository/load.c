@@ -8,6 +8,8 @@
 #include "daemon/repository/state.h"
 #include "daemon/util/log.h"
 
+enum { POLLS_TO_FOLLOW = 15 };
+
 struct load {
     struct repository *repository;
     struct entry *entry;
@@ -23,7 +25,9 @@ struct load {
     bool evicted_in_vain; /* so trying again by ourselves would only upset other models */
     bool has_bad_settings;
 
-    struct resident *resident; /* the one being built */
+    struct resident *resident;          /* the one being built */
+    const struct resident *predecessor; /* of the same number, or NULL */
+    bool has_old_file, has_new_file;    /* among those that it has read: see is_half_replaced */
 };
 
 static void load_clear(struct load *load)
@@ -40,6 +44,20 @@ static bool is_called_for(const struct load *load)
 }
 
 /* One version. */
+
+/* Nothing in a model's file tells which weights are its own. So when only some of the files have
+ * just been replaced, the rest get time to follow. */
+static bool is_half_replaced(struct load *load, const char *path)
+{
+    if (load->cause != LOAD_BY_POLL || !load->predecessor)
+        return false;
+    uint64_t patience_ns = POLLS_TO_FOLLOW * load->repository->settings->poll_interval_ns;
+    if (footprint_is_fresh(path, clock_now_ns() - load->predecessor->read_ns))
+        load->has_new_file |= footprint_is_fresh(path, patience_ns);
+    else
+        load->has_old_file |= footprint_has(&load->predecessor->model_files, path);
+    return load->has_old_file && load->has_new_file;
+}
 
 /* Why a file must not be read yet, or NULL. */
 static const char *find_reason_to_wait(const struct load *load, const char *path, bool is_external)
@@ -73,6 +91,8 @@ static bool before_read(void *context, const char *path, struct error *err)
     bool is_external = resident->model_files.paths.size > 0;
     uint64_t size_bytes = footprint_add(&resident->model_files, path);
     const char *reason = find_reason_to_wait(load, path, is_external);
+    if (!reason && is_half_replaced(load, path))
+        reason = "and the model's other files have not all been replaced; waiting for the rest";
     if (reason) {
         load->is_postponed = true;
         return error_set(err, ERROR_UNAVAILABLE, "%s %s", path, reason);
@@ -142,6 +162,8 @@ static enum outcome try_build(struct load *load, const struct model_file *file,
         return OUTCOME_FAILED;
     }
     resident->generation = repository->generation;
+    resident->read_ns = clock_now_ns();
+    load->has_old_file = load->has_new_file = false;
     enum outcome outcome = OUTCOME_FAILED;
     bool is_wanted = load->cause == LOAD_BY_REQUEST ? repository_check_running(repository, err)
                                                     : repository_check_open(repository, err);
@@ -232,6 +254,7 @@ static void provide(struct load *load, const struct model_file *file)
 {
     const struct resident *old = find_resident(&load->entry->residents, file->version);
     struct error err;
+    load->predecessor = old;
     if (old && is_current(load, old, file)) {
         footprint_add_all(&load->sources, &old->sources);
         keep(load, old);

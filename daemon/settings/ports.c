@@ -65,7 +65,7 @@ bool ports_take_input(const struct ports *ports, const struct port *port, struct
     if (!ports_shape_fits(&port->shape, shape))
         return error_set(err, ERROR_INVALID, "input '%s' has shape %s, but the model takes %s%s",
                          port->name, shape_text(shape).text, shape_text(&port->shape).text,
-                         ports->max_batch_size && shape->rank + 1 == port->shape.rank
+                         ports_have_batch(ports) && shape->rank + 1 == port->shape.rank
                              ? ", whose first size is the batch"
                              : "");
     const struct port_terms *terms = &ports->input_terms[port - ports->inputs];

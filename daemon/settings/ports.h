@@ -29,6 +29,11 @@ struct ports {
     bool has_implied_batch; /* config.pbtxt names none, but Triton would have found one */
 };
 
+static inline bool ports_have_batch(const struct ports *ports)
+{
+    return ports->max_batch_size || ports->has_implied_batch;
+}
+
 struct ports ports_of_model(const struct model_info *info);
 /* `port` is one of `ports`. */
 struct port_terms ports_input_terms(const struct ports *ports, const struct port *port);

@@ -104,7 +104,7 @@ static bool check_batch(const struct translation *t, const struct side *side,
 static bool refuse_shape(const struct translation *t, const struct proto_field *field,
                          const struct port *engine, const struct shape *declared)
 {
-    bool is_batched = t->settings->ports.max_batch_size > 0;
+    bool is_batched = ports_have_batch(&t->settings->ports);
     struct shape dims = {.rank = engine->shape.rank - is_batched};
     memcpy(dims.dims, engine->shape.dims + is_batched, (size_t)dims.rank * sizeof dims.dims[0]);
     const struct proto_field *reshape = proto_find(field, "reshape");
@@ -122,7 +122,7 @@ static bool refuse_shape(const struct translation *t, const struct proto_field *
 static bool read_shapes(const struct translation *t, const struct proto_field *field,
                         const struct port *engine, struct port *port, struct port_terms *terms)
 {
-    int64_t batch = t->settings->ports.max_batch_size ? -1 : 0;
+    int64_t batch = ports_have_batch(&t->settings->ports) ? -1 : 0;
     const struct proto_field *reshape = proto_find(field, "reshape");
     if (!proto_find(field, "dims") && (reshape || !engine))
         return proto_refuse(field, t->err, ERROR_INVALID, "add dims to \"%.200s\"", port->name);
@@ -243,7 +243,7 @@ static bool take_from_engine(const struct translation *t, struct side *side)
         side->terms[side->count].index = side->count;
         if (!check_batch(t, side, port))
             return false;
-        if (ports->max_batch_size || ports->has_implied_batch)
+        if (ports_have_batch(ports))
             widen_bare_batch(port, &side->terms[side->count]);
     }
     return true;
@@ -280,15 +280,34 @@ static bool check_all_listed(const struct translation *t, const struct side *sid
     return true;
 }
 
+/* Whether the first tensor of that side, if any is listed, leaves the batch out of its shape. */
+static bool omits_batch(const struct translation *t, const struct side *side)
+{
+    const struct proto_field *field = proto_find(t->root, side->role);
+    const struct proto_field *reshape = proto_find(field, "reshape");
+    const struct port *engine = find_in_engine(side, proto_string(field, "name"));
+    size_t rank = reshape ? proto_count(reshape, "shape") : proto_count(field, "dims");
+    return !field || (engine && rank + 1 == (size_t)engine->shape.rank);
+}
+
+/* Triton looks for a batch when it has a side to complete, and goes by the model's file. */
+static bool is_batch_implied(const struct translation *t, const struct ports *engine,
+                             const struct side *inputs, const struct side *outputs)
+{
+    return t->model && !model_info(t->model)->rebatched && ports_begin_with(engine, -1) &&
+           !(proto_find(t->root, "input") && proto_find(t->root, "output")) &&
+           omits_batch(t, inputs) && omits_batch(t, outputs);
+}
+
 bool triton_translate_ports(const struct translation *t)
 {
     struct ports *ports = &t->settings->ports;
     struct ports engine = t->model ? ports_of_model(model_info(t->model)) : (struct ports){0};
     ports->max_batch_size = (int)proto_integer(t->root, "max_batch_size");
-    ports->has_implied_batch = !ports->max_batch_size && !proto_find(t->root, "input") &&
-                               !proto_find(t->root, "output") && ports_begin_with(&engine, -1);
     SCOPED(side) inputs = {"input", engine.inputs, .n_engine = engine.n_inputs};
     SCOPED(side) outputs = {"output", engine.outputs, .n_engine = engine.n_outputs};
+    ports->has_implied_batch =
+        !ports->max_batch_size && is_batch_implied(t, &engine, &inputs, &outputs);
     if (!read_side(t, &inputs) || !check_all_listed(t, &inputs) || !read_side(t, &outputs))
         return false;
     ports->inputs = inputs.ports;

@@ -116,7 +116,7 @@ static bool read_sample(const struct translation *t, const struct proto_field *f
     if (ports->max_batch_size && batch > ports->max_batch_size)
         return proto_refuse(proto_find(field, "batch_size"), t->err, ERROR_INVALID,
                             "expected at most max_batch_size, which is %d", ports->max_batch_size);
-    if (!ports->max_batch_size && !ports->has_implied_batch)
+    if (!ports_have_batch(ports))
         batch = 0;
 
     struct shape *shapes = translation_allocate(t, ports->n_inputs, sizeof *shapes);

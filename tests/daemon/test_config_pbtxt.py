@@ -218,10 +218,12 @@ class Tensors(Configured):
         self.assertEqual(self.client.infer("m", {"x": np.float32([3])})["y"].tolist(), [6])
 
     def test_unlisted_tensors_get_the_shapes_that_triton_would_give(self):
-        for config in ("", "backend: 'onnxruntime' max_batch_size: 8"):
+        for config in ("", "max_batch_size: 8", "input [ { name: 'a' dims: 4 }, { name: 'b' dims: 4 } ]"):
             self.assertGreater(self.load(config, two_way_model())["max_batch_size"], 0)
             outputs = self.client.infer("m", {"a": self.A, "b": self.B})
             self.assertEqual(outputs["sum"].tolist(), (self.A - self.B).sum(1, keepdims=True).tolist())
+        self.assertEqual(self.load("", scaling_model(2, shape=[1]))["max_batch_size"], 0)
+        self.assertEqual(self.client.infer("m", {"x": np.float32([3])})["y"].tolist(), [6])
 
     def test_contradictions_get_file_line_and_remedy(self):
         for config, *expected in (
@@ -363,7 +365,7 @@ class Reported(Configured):
         self.assertEqual(self.load_with({**config, "max_batch_size": 6})["max_batch_size"], 6)
         self.client.infer("m", rows(*range(6)))
         with self.refusal(400, "invalid", "the config parameter: dims: ", "write dims: [-1,4]"):
-            self.load_with({"input": [{"name": "x", "dims": [4]}]})
+            self.load_with({"input": [{"name": "x", "dims": [3, 3]}]})
         reload(self.daemon)
         self.assertEqual(self.client.get("/v2/models/m/config")["max_batch_size"], 6)
         self.client.load("m")

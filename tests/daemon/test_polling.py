@@ -1,5 +1,6 @@
 """Poll mode: files that appear, change, break and go."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -144,6 +145,30 @@ class Polling(RepositoryTest):
         self.await_polls()
         put(weights, table_bytes(2, 64))
         self.await_answer(look_up, "m", 2)
+
+    def test_a_model_or_weights_that_come_alone_wait_for_the_other(self):
+        model, weights = self.models / "m/1/model.onnx", self.models / "m/1/weights"
+
+        def replace_both(factor):
+            put(weights, table_bytes(factor, 64))
+            put(model, table_model(0, 64, "weights"))
+            self.await_answer(look_up, "m", factor)
+            self.await_polls()
+
+        def count_waits():
+            return self.daemon.log().count("have not all been replaced; waiting for the rest")
+
+        def is_held_back(path, before):
+            """A daemon that is slow to look finds the wait already over."""
+            put(path, path.read_bytes())
+            self.await_polls()
+            return count_waits() > before
+
+        for factor, path in enumerate((model, weights), 1):
+            replace_both(factor)
+            wait_until(functools.partial(is_held_back, path, count_waits()), f"a new {path.name} to be held back")
+            self.assertEqual(look_up(self.client, "m"), factor)
+        replace_both(3)
 
     def test_neither_a_request_nor_a_reload_reads_half_written_weights(self):
         self.start("--model-control-mode", "explicit")
