@@ -409,6 +409,18 @@ bool load_may_succeed(const struct repository *repository, const struct entry *e
            load_mark_now(repository, entry, NULL, &is_missing) != entry->tried_mark;
 }
 
+/* Unlike JSON, the beginning of a config.pbtxt can pass for the whole. */
+static bool check_config_is_whole(struct load *load)
+{
+    const struct catalog_model *found = &load->source.found;
+    const char *reason = found->has_config && !load->entry->config_override
+                             ? find_reason_to_wait(load, found->config_path, false)
+                             : NULL;
+    load->is_postponed |= reason != NULL;
+    return !reason ||
+           error_set(&load->fault, ERROR_UNAVAILABLE, "%s %s", found->config_path, reason);
+}
+
 /* Returns whether the model is to sleep. */
 static bool follow_source(struct load *load)
 {
@@ -420,6 +432,8 @@ static bool follow_source(struct load *load)
     footprint_add(&load->settings_file, source->found.settings_path);
     if (source->found.config_path)
         footprint_add(&load->settings_file, source->found.config_path);
+    if (!check_config_is_whole(load))
+        return false;
     source->config_override = entry->config_override;
     bool is_read = model_source_read_settings(source, repository->settings, &load->fault);
     for (size_t i = 0; i < source->config.side_files.count; i++)

@@ -137,6 +137,17 @@ class Polling(RepositoryTest):
                 weights.with_name(name).replace(weights)
             self.await_answer(look_up, "m", factor)
 
+    def test_the_beginning_of_a_config_is_not_taken_for_the_whole(self):
+        self.skip_if_writers_are_unseen()
+        put(self.models / "m/1/model.onnx", scaling_model(2))
+        self.await_answer(factor_of, "m", 2)
+        with (self.models / "m/config.pbtxt").open("wb", buffering=0) as config:
+            config.write(b"max_batch_size: 1")
+            self.await_reason("m", "config.pbtxt is still open for writing")
+            self.assertEqual(self.client.get("/v2/models/m/config")["max_batch_size"], 32)
+            config.write(b"6")
+        wait_until(lambda: self.client.get("/v2/models/m/config")["max_batch_size"] == 16, "the whole config")
+
     def test_a_model_and_weights_that_land_apart_end_as_a_pair(self):
         weights = put(self.models / "m/1/data/weights", table_bytes(1))
         put(self.models / "m/1/model.onnx", table_model(0, location="data/weights"))
