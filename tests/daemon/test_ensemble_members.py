@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-from support.daemon import Client, Daemon, Refused, wait_until
+from support.daemon import PATIENCE_S, Client, Daemon, Refused, wait_until
 from support.ensembles import chain, ensemble_config, pair_model, ports, put_ensemble, step
 from support.repository import (
     LOOKUP,
@@ -23,7 +23,7 @@ from support.repository import (
     run_inferd,
     table_model,
 )
-from support.serving import one_node_model, scaling_model
+from support.serving import ENDLESS_INPUT, PATIENT, endless_model, one_node_model, rows, scaling_model
 
 MISTAKES = [
     (chain("double", "absent"), {}, "config.pbtxt:4: step 2 (model 'absent'): "),
@@ -192,6 +192,25 @@ class Calls(RepositoryTest):
                 thread.join()
         self.assertLessEqual(swapped, {12, 75})
         self.assertLessEqual(set(answers), {12, 75, 503})
+
+
+class Stopping(unittest.TestCase):
+    def test_an_accepted_request_goes_through_all_its_steps(self):
+        with Daemon("--threads", 1, "--max-stop-time", "1000s") as daemon:
+            daemon.load("endless", endless_model())
+            daemon.add("double", scaling_model(2))
+            put_ensemble(daemon.repository, "both", chain("double", "double"))
+            daemon.client.load("both")
+            with Client(daemon.port) as holder, Client(daemon.port) as client:
+                holder.begin_infer("endless", ENDLESS_INPUT, parameters=PATIENT)
+                wait_until(lambda: daemon.client.stats("endless")["scheduling"]["running"], "the run")
+                client.begin_infer("both", rows(1), parameters=PATIENT)
+                wait_until(lambda: daemon.client.stats("double")["scheduling"]["waiting"], "the first step")
+                daemon.process.terminate()
+                wait_until(lambda: "inferd: stopping" in daemon.log(), "the signal to arrive")
+                holder.close()
+                self.assertEqual(client.finish_infer()[1]["y"][0, 0], 4)
+            daemon.process.wait(PATIENCE_S)
 
 
 class Files(RepositoryTest):

@@ -12,6 +12,7 @@ from support.onnx_writer import Graph
 from support.repository import put
 from support.serving import ENDLESS_INPUT, PATIENT, one_node_model, rows, scaling_model
 from support.socket_serving import SocketTest
+from support.swatches import load_swatch_models, scores_of, swatch
 
 COLUMN = ("FP32", [-1, 1])
 ANY = {"x": ("FP32", [-1, -1])}, {"y": ("FP32", [-1, -1])}
@@ -28,6 +29,13 @@ def take_model():
     x = graph.input("x", np.float32, ["N", 4])
     graph.output(graph.node("Gather", x, graph.input("indices", np.int64, ["K"]), outputs="y"))
     graph.output(graph.node("NonZero", x, outputs="places"))
+    return graph.to_bytes()
+
+
+def inverting_model():
+    graph = Graph()
+    x = graph.input("x", np.uint8, ["N", 8, 8, 3])
+    graph.output(graph.node("Sub", np.uint8(255), x, outputs="y"))
     return graph.to_bytes()
 
 
@@ -153,6 +161,16 @@ class Ensembles(SocketTest):
         put(folder / "classes.txt", "ant\nbee\ncat\nelk\n")
         self.client.load("scores")
         self.assertEqual((best("named"), best("renamed")), (["3.500000:3:elk"], ["10.500000:3:elk"]))
+
+    def test_an_image_file_is_classified_with_the_members_labels(self):
+        load_swatch_models(self.daemon)
+        self.daemon.load("invert", inverting_model())
+        steps = [step("invert", "x", "t"), step("colours", {"pixels": "t"}, {"scores": "y"})]
+        put(self.daemon.repository / "negative/inferd.json", {"image": {"fit": "stretch", "activation": "none"}})
+        self.load("negative", steps, {"x": ("UINT8", [8, 8, 3])}, {"y": ("FP32", [3])}, max_batch_size=4)
+        reply = json.loads(self.client.send("POST", "/v2/models/negative/classify", swatch((200, 0, 100)))[0])
+        self.assertEqual(reply["classes"][0]["label"], "grün")
+        self.assertAlmostEqual(reply["classes"][0]["score"], scores_of((55, 255, 155))[1], places=5)
 
     def test_sizes_that_only_the_run_can_tell_and_empty_tensors(self):
         steps = [

@@ -6,6 +6,7 @@
 
 #include "base/mem.h"
 #include "daemon/service/dispatch.h"
+#include "daemon/service/ensemble.h"
 #include "daemon/service/request_wire.h"
 #include "tests/support/graph_text.h"
 
@@ -173,6 +174,56 @@ TEST(an_allocation_that_fails_costs_one_request_at_most)
         failures += failed;
     }
     ck_assert_uint_ge(failures, 2 * (size_t)BURST);
+    clear();
+}
+
+/* Puts an ensemble in the version's place, which runs it three times. Returns the failed tries. */
+static size_t wrap_in_ensemble(void)
+{
+    static const struct step_link links[] = {
+        {"x", "x"}, {"y", "t"}, {"x", "t"}, {"y", "y"}, {"y", "z"}};
+    static const struct ensemble_step steps[] = {{"m", -1, &links[0], &links[1], 1, 1, "here"},
+                                                 {"m", -1, &links[2], &links[3], 1, 1, "here"},
+                                                 {"m", -1, &links[2], &links[4], 1, 1, "here"}};
+    static const struct port ports[] = {{"x", DTYPE_F32, .shape = {2, {-1, -1}}},
+                                        {"y", DTYPE_F32, .shape = {2, {-1, -1}}},
+                                        {"z", DTYPE_F32, .shape = {2, {-1, -1}}}};
+    static const struct port_terms terms[] = {{.index = 0}, {.index = 1}};
+    struct error err;
+    OWNED(version) *member = version;
+    version = version_new("e", 1, NULL, service_codecs(service), &err);
+    version->settings.ports = (struct ports){1, 2, ports, ports + 1, terms, .output_terms = terms};
+    version->settings.steps = steps;
+    version->settings.n_steps = COUNT_OF(steps);
+    ASSERT_OK(version_apply_settings(version, &err), err);
+    for (size_t failures = 0;; failures++) {
+        mem_fail_allocation(mem_allocation_count() + failures + 1);
+        struct ensemble *ensemble =
+            ensemble_new(version, (struct version *[]){member, member, member}, &err);
+        mem_fail_allocation(0);
+        if (ensemble) {
+            service_rejoin(service, version, ensemble);
+            return failures;
+        }
+        ck_assert_int_eq(err.code, ERROR_NO_MEMORY);
+    }
+}
+
+TEST(an_ensemble_survives_any_failed_allocation)
+{
+    struct error err;
+    make_version("input x: f32[N,L]; y = Transpose(x, {0,1}); output y");
+    version->settings.max_batch_rows = 1;
+    ASSERT_OK(service_adopt(service, version, &err), err);
+    ck_assert_uint_ge(wrap_in_ensemble(), 4);
+    ck_assert_uint_eq(send_burst(2, 1 << 30), 0);
+    size_t failures = 0;
+    for (uint64_t number = 1; number <= 64; number++) {
+        size_t failed = send_burst(2, number);
+        ck_assert_uint_le(failed, 1);
+        failures += failed;
+    }
+    ck_assert_uint_ge(failures, 8 * (size_t)BURST); /* the whole and each step allocate twice */
     clear();
 }
 

@@ -8,6 +8,7 @@ check_PROGRAMS += %D%/server %D%/client
 %C%_server_SOURCES += %D%/fuzz_compression.c
 %C%_server_SOURCES += %D%/fuzz_config_pbtxt.c
 %C%_server_SOURCES += %D%/fuzz_exif.c
+%C%_server_SOURCES += %D%/fuzz_ensemble.c
 %C%_server_SOURCES += %D%/fuzz_frames.c
 %C%_server_SOURCES += %D%/fuzz_http.c
 %C%_server_SOURCES += %D%/fuzz_image.c

@@ -14,6 +14,7 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
+from support.ensembles import pair_model  # noqa: E402
 from support.onnx_writer import Graph  # noqa: E402
 from support.serving import one_node_model, scaling_model  # noqa: E402
 from support.swatches import colour_model  # noqa: E402
@@ -33,6 +34,7 @@ def models():
         "colours": colour_model(),
         "double": scaling_model(2),
         "found": one_node_model("NonZero"),
+        "pair": pair_model(),
         "photo": one_node_model("ReduceMean", shape=("N", 3, 8, 8), axes=[2, 3], keepdims=0),
         "tokens": tokens_model(),
     }
