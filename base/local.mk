@@ -14,6 +14,7 @@ noinst_LIBRARIES += %D%/libbase.a
 	%D%/name_map.c %D%/name_map.h \
 	%D%/region.c %D%/region.h \
 	%D%/tensor.c %D%/tensor.h \
-	%D%/utf8.h
+	%D%/utf8.h \
+	%D%/wire_field.c %D%/wire_field.h
 
 base_libs = %D%/libbase.a -lm

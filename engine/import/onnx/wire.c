@@ -1,6 +1,5 @@
 #include "engine/import/onnx/wire.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/checked.h"
@@ -8,69 +7,10 @@
 
 /* Honest messages grow less than this when decoded: at worst, one byte becomes an int64. */
 enum { FREE_BYTES = 64 << 20, GROWTH_LIMIT = 16 };
-enum { LARGEST_FIELD_NUMBER = (1 << 29) - 1 };
-
-static void skip(struct span *rest, size_t size)
-{
-    rest->at += size;
-    rest->size -= size;
-}
-
-static bool take_varint(struct span *rest, uint64_t *number, struct error *err)
-{
-    *number = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-        if (!rest->size)
-            return error_set(err, ERROR_INVALID, "the file is cut short or damaged, in a number");
-        uint8_t byte = *rest->at;
-        skip(rest, 1);
-        *number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return error_set(err, ERROR_INVALID, "the file is damaged: a number has over 64 bits");
-}
 
 bool wire_take(struct span *rest, struct wire_field *field, struct error *err)
 {
-    const uint8_t *start = rest->at;
-    uint64_t tag, ignored, size = 0;
-    if (!take_varint(rest, &tag, err))
-        return false;
-    uint64_t number = tag >> 3, type = tag & 7;
-    if (number < 1 || number > LARGEST_FIELD_NUMBER)
-        return error_set(err, ERROR_INVALID, "the file is damaged: a field has a bad number");
-
-    switch (type) {
-    case PROTOBUF_C_WIRE_TYPE_VARINT:
-        if (!take_varint(rest, &ignored, err))
-            return false;
-        break;
-    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
-        if (!take_varint(rest, &size, err))
-            return false;
-        break;
-    case PROTOBUF_C_WIRE_TYPE_32BIT:
-        size = 4;
-        break;
-    case PROTOBUF_C_WIRE_TYPE_64BIT:
-        size = 8;
-        break;
-    default:
-        return error_set(err, ERROR_INVALID, "the file is damaged: a field has a bad type");
-    }
-    if (size > rest->size)
-        return error_set(err, ERROR_INVALID,
-                         "the file is cut short or damaged: a field of %" PRIu64
-                         " bytes ends after %zu",
-                         size, rest->size);
-
-    field->number = (uint32_t)number;
-    field->is_delimited = type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
-    field->content = (struct span){rest->at, size};
-    skip(rest, size);
-    field->whole = (struct span){start, (size_t)(rest->at - start)};
-    return true;
+    return wire_field_take(rest, field, "the file", err);
 }
 
 bool wire_check(struct span message, struct error *err)
@@ -130,7 +70,7 @@ static bool check_name(struct span name, struct error *err)
             return error_set(err, ERROR_INVALID, "the name that starts \"%.*s\" %s",
                              (int)MIN(name.size - rest.size, 100), (const char *)name.at,
                              *rest.at ? "is not UTF-8" : "holds a NUL");
-        skip(&rest, length);
+        rest = (struct span){rest.at + length, rest.size - length};
     }
     return true;
 }

@@ -3,20 +3,9 @@
  * protobuf-c copies all that it is given, unknown fields too. So it is given only the fields that
  * onnx.proto declares, and the others are found where they lie. */
 #pragma once
-#include "base/error.h"
 #include "base/region.h"
+#include "base/wire_field.h"
 #include "engine/import/onnx/onnx.pb-c.h"
-
-struct span {
-    const uint8_t *at;
-    size_t size;
-};
-
-struct wire_field {
-    uint32_t number;
-    bool is_delimited;
-    struct span whole, content; /* with and without its tag and length */
-};
 
 /* Takes the first field off `rest`. */
 bool wire_take(struct span *rest, struct wire_field *field, struct error *err);
