@@ -1,5 +1,7 @@
+include %D%/grpc/local.mk
+
 noinst_LIBRARIES += %D%/libprotocol.a
-%C%_libprotocol_a_SOURCES = \
+%C%_libprotocol_a_SOURCES = $(grpc_protocol_sources) \
 	%D%/base64.c %D%/base64.h \
 	%D%/byte_strings.c %D%/byte_strings.h \
 	%D%/envelope.c %D%/envelope.h \
@@ -17,5 +19,6 @@ noinst_LIBRARIES += %D%/libprotocol.a
 	%D%/socket_path.c %D%/socket_path.h \
 	%D%/strings_json.c %D%/strings_json.h \
 	%D%/tensor_json.c %D%/tensor_json.h
+nodist_%C%_libprotocol_a_SOURCES = $(grpc_generated)
 
-protocol_libs = %D%/libprotocol.a $(JANSSON_LIBS)
+protocol_libs = %D%/libprotocol.a $(JANSSON_LIBS) $(PROTOBUF_C_LIBS)
