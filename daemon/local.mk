@@ -16,6 +16,7 @@ include %D%/monitor/local.mk
 include %D%/console/local.mk
 include %D%/http/local.mk
 include %D%/socket/local.mk
+include %D%/grpc/local.mk
 include %D%/commands/local.mk
 
 noinst_LIBRARIES += %D%/libdaemon.a

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "daemon/events.h"
+#include "daemon/grpc/server.h"
 #include "daemon/http/server.h"
 #include "daemon/manager.h"
 #include "daemon/net/activation.h"
@@ -15,7 +16,7 @@
 #include "daemon/util/log.h"
 
 /* Each transport has lingerers of its own. */
-enum { SPARE_DESCRIPTORS = 64, DESCRIPTORS_PER_LOOP = 8 + 2 * MAX_LINGERERS };
+enum { SPARE_DESCRIPTORS = 64, DESCRIPTORS_PER_LOOP = 8 + TRANSPORT_COUNT * MAX_LINGERERS };
 
 /* For the last replies to go out, and for open connections to move to the next daemon. */
 static const uint64_t FLUSH_NS = NS_PER_S, HANDOVER_NS = NS_PER_S;
@@ -24,6 +25,7 @@ struct daemon {
     struct door door;
     struct http_server *http;
     struct socket_server *sockets;
+    struct grpc_server *grpc;
     struct manager manager;
 
     /* Other threads fill these in before they post an event. */
@@ -98,7 +100,8 @@ static bool daemon_start(struct daemon *daemon, const struct settings *settings,
         return false;
     repository_add_party(door->repository, access_party(door->access));
     daemon->sockets = socket_server_new(door, err);
-    daemon->http = daemon->sockets ? http_server_new(door, err) : NULL;
+    daemon->grpc = daemon->sockets ? grpc_server_new(door, err) : NULL;
+    daemon->http = daemon->grpc ? http_server_new(door, err) : NULL;
     if (!daemon->http)
         return false;
     log_line("computing on the CPU with %s kernels and %d thread%s",
@@ -115,6 +118,7 @@ static void daemon_clear(struct daemon *daemon)
     struct door *door = &daemon->door;
     activation_close(door->activation);
     socket_server_free(daemon->sockets);
+    grpc_server_free(daemon->grpc);
     http_server_free(daemon->http);
     repository_free(door->repository);
     service_free(door->service);
@@ -129,7 +133,8 @@ static void daemon_clear(struct daemon *daemon)
 
 static bool is_busy(const struct daemon *daemon)
 {
-    return http_server_is_busy(daemon->http) || socket_server_is_busy(daemon->sockets);
+    return http_server_is_busy(daemon->http) || socket_server_is_busy(daemon->sockets) ||
+           grpc_server_is_busy(daemon->grpc);
 }
 
 static bool has_connections(const struct daemon *daemon)
@@ -213,9 +218,11 @@ static void daemon_stop(struct daemon *daemon, uint64_t delay_ns, int status)
     atomic_store(&door->is_leaving, true);
     if (delay_ns) {
         log_line("unready, and serving through the stop delay");
+        grpc_server_send_away(daemon->grpc);
         wait_while(daemon, always, start_ns + delay_ns, 1);
     }
     activation_close(door->activation);
+    grpc_server_send_away(daemon->grpc);
     /* Clients that we have accepted may be about to send. A reply sends them to the next daemon. */
     if (activation_is_used(door->activation))
         wait_while(daemon, has_connections, MIN(clock_now_ns() + HANDOVER_NS, drain_end_ns), 1);

@@ -99,11 +99,10 @@ static void on_changed(struct change *change)
 {
     AUTO_FREE struct pending_change *pending = CONTAINER_OF(change, struct pending_change, change);
     struct exchange *exchange = pending->exchange;
-    enum error_code code = change->error.code;
-    if (code == ERROR_NONE)
+    if (change->error.code == ERROR_NONE)
         exchange_answer(exchange);
-    else if (code == ERROR_UNSUPPORTED || code == ERROR_TOO_LARGE || code == ERROR_IO)
-        exchange_fail_as(exchange, MHD_HTTP_BAD_REQUEST, &change->error); /* the model's fault */
+    else if (change_blames_model(change))
+        exchange_fail_as(exchange, MHD_HTTP_BAD_REQUEST, &change->error);
     else
         exchange_fail(exchange, &change->error);
     exchange_resume_soon(exchange);

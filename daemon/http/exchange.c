@@ -20,8 +20,7 @@ struct exchange *exchange_new(struct venue *venue, struct MHD_Connection *mhd, c
     exchange->mhd = mhd;
     memcpy(exchange->path, path, path_size);
     exchange_adopt_id(exchange, exchange_header(exchange, REQUEST_ID_HEADER));
-    if (!exchange->has_clients_id)
-        snprintf(exchange->request_id, REQUEST_ID_BYTES, "%016" PRIx64, ++venue->last_request_id);
+    request_id_make(&exchange->id, &venue->last_request_id);
     return exchange;
 }
 
@@ -46,19 +45,12 @@ void exchange_abandon(struct exchange *exchange)
 
 void exchange_adopt_id(struct exchange *exchange, const char *id)
 {
-    if (!id || exchange->has_clients_id)
-        return;
-    size_t length = 0;
-    while (id[length] > ' ' && id[length] <= '~')
-        length++;
-    exchange->has_clients_id = length > 0 && length < REQUEST_ID_BYTES && !id[length];
-    if (exchange->has_clients_id)
-        memcpy(exchange->request_id, id, length + 1);
+    request_id_adopt(&exchange->id, id);
 }
 
 struct log_fields exchange_log_fields(const struct exchange *exchange)
 {
-    return (struct log_fields){exchange->model, exchange->version, exchange->request_id,
+    return (struct log_fields){exchange->model, exchange->version, exchange->id.text,
                                exchange->peer_name};
 }
 

@@ -5,10 +5,10 @@
 #include <microhttpd.h>
 
 #include "daemon/net/door.h"
+#include "daemon/net/request_id.h"
 #include "daemon/util/compression.h"
 
 #define REQUEST_ID_HEADER "X-Request-Id"
-enum { REQUEST_ID_BYTES = 129 };
 
 /* What the exchanges of one loop share. */
 struct venue {
@@ -30,8 +30,8 @@ struct exchange {
     uint64_t client;
     const char *model, *version, *region; /* from the path, or NULL */
     const char *peer_name;
-    char request_id[REQUEST_ID_BYTES];
-    bool has_clients_id, is_on_metrics_port;
+    struct request_id id;
+    bool is_on_metrics_port;
     bool is_probe; /* its failure is an answer, and no refusal */
 
     /* The route's. */

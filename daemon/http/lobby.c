@@ -55,7 +55,7 @@ static struct connection *connection_of(struct MHD_Connection *mhd)
 static enum MHD_Result send_answer(const struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
-    exchange_add_header(exchange, REQUEST_ID_HEADER, exchange->request_id);
+    exchange_add_header(exchange, REQUEST_ID_HEADER, exchange->id.text);
     if (connection->welcome != WELCOME_FULLY || atomic_load(&exchange->venue->door->is_leaving))
         exchange_add_header(exchange, MHD_HTTP_HEADER_CONNECTION, "close");
     if (!exchange->response)
@@ -83,7 +83,7 @@ static enum MHD_Result print_header(void *out, enum MHD_ValueKind kind UNUSED, c
 static enum MHD_Result interrupt_body(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
-    exchange_add_header(exchange, REQUEST_ID_HEADER, exchange->request_id);
+    exchange_add_header(exchange, REQUEST_ID_HEADER, exchange->id.text);
     if (!exchange->response || exchange->text.failed)
         return MHD_NO;
     SCOPED(buffer) reply = {0};
@@ -130,6 +130,7 @@ static enum MHD_Result on_headers(struct connection *connection)
     exchange->is_on_metrics_port = connection->is_on_metrics_port;
     exchange->peer_name = connection->name.text;
     atomic_fetch_add(&connection->lobby->counts->exchanges, 1);
+    door_count_request(connection->lobby->counts->door, TRANSPORT_HTTP);
     connection->since_ns = clock_now_ns();
     connection->idle_since_ns = 0;
     connection->skipped_bytes = 0;

@@ -1,7 +1,5 @@
 #include "daemon/http/server.h"
 
-#include <gnutls/crypto.h>
-
 #include "base/mem.h"
 #include "daemon/http/site.h"
 #include "daemon/net/listener.h"
@@ -88,9 +86,8 @@ static bool start(struct http_server *server, struct door *door, struct error *e
                           .reporter = server->reporter};
     for (; door->loops[server->n_sites]; server->n_sites++) {
         venue.loop = door->loops[server->n_sites];
-        /* Ids count up from a random start, so those of other loops and daemons differ. */
-        if (gnutls_rnd(GNUTLS_RND_NONCE, &venue.last_request_id, sizeof venue.last_request_id) < 0)
-            return error_set(err, ERROR_IO, "the system gives no random numbers");
+        if (!request_id_seed(&venue.last_request_id, err))
+            return false;
         server->sites[server->n_sites] = site_new(&venue, &server->counts, err);
         if (!server->sites[server->n_sites])
             return false;

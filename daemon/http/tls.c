@@ -16,7 +16,7 @@ const struct MHD_OptionItem *tls_options(bool is_used)
 {
     static const struct MHD_OptionItem options[] = {
         {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, (void *)offer_nothing},
-        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
         {MHD_OPTION_END, 0, NULL},
     };
     return is_used ? options : &options[COUNT_OF(options) - 1];

@@ -32,6 +32,17 @@ static void print_server(struct metrics_writer *writer, const struct door *door)
                        (double)certificate_expiry(certificate));
 }
 
+static void print_requests(struct metrics_writer *writer, const struct door *door)
+{
+    static const char *const names[TRANSPORT_COUNT] = {
+        [TRANSPORT_HTTP] = "http", [TRANSPORT_GRPC] = "grpc", [TRANSPORT_SOCKET] = "socket"};
+    metrics_begin(writer, "inferd_transport_requests_total", "counter",
+                  "Requests of every kind that have come.");
+    for (enum transport transport = 0; transport < TRANSPORT_COUNT; transport++)
+        metrics_sample_by(writer, NULL, "transport", names[transport],
+                          (double)atomic_load(&door->requests[transport]));
+}
+
 static void print_reloads(struct metrics_writer *writer, struct repository *repository)
 {
     struct reload_status status;
@@ -150,6 +161,7 @@ bool metrics_print(struct buffer *out, const struct door *door, bool has_triton_
 {
     struct metrics_writer writer = {.out = out};
     print_server(&writer, door);
+    print_requests(&writer, door);
     print_reloads(&writer, door->repository);
     print_loads(&writer, door->repository);
     print_refusals(&writer);

@@ -16,6 +16,7 @@ static const struct {
     [ROLE_HTTP] = {"http", false, "--http-address and --http-port"},
     [ROLE_SOCKET_TCP] = {"socket", false, "--socket-address and --socket-port"},
     [ROLE_SOCKET_LOCAL] = {"socket", true, "--socket"},
+    [ROLE_GRPC] = {"grpc", false, "--grpc-address and --grpc-port"},
 };
 
 struct activation {
@@ -48,7 +49,7 @@ static bool find_role(struct passed_socket *passed, const char *name, struct err
     }
     return error_set(err, ERROR_INVALID, "%s",
                      is_known ? "it must be a TCP socket; give ListenStream= an address and a port"
-                              : "set its FileDescriptorName= to http or socket");
+                              : "set its FileDescriptorName= to http, grpc or socket");
 }
 
 static bool take_sockets(struct activation *activation, size_t count, char *const *names,

@@ -4,7 +4,7 @@
 #include "daemon/net/listener.h"
 
 /* A socket's role follows from its name and its family. */
-enum socket_role { ROLE_HTTP, ROLE_SOCKET_TCP, ROLE_SOCKET_LOCAL, ROLE_COUNT };
+enum socket_role { ROLE_HTTP, ROLE_SOCKET_TCP, ROLE_SOCKET_LOCAL, ROLE_GRPC, ROLE_COUNT };
 
 struct activation;
 

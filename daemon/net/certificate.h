@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 
+#define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
+
 struct certificate;
 
 /* Both files are PEM, and may be the same one. Warns if the dates do not hold. */

@@ -7,6 +7,8 @@
 
 #define TOO_MANY_CONNECTIONS "there are too many connections; --max-connections sets the limit"
 
+enum transport { TRANSPORT_HTTP, TRANSPORT_GRPC, TRANSPORT_SOCKET, TRANSPORT_COUNT };
+
 struct door {
     const struct settings *settings;
     struct service *service;
@@ -19,7 +21,13 @@ struct door {
     atomic_bool is_leaving; /* it may still serve, but clients should go elsewhere */
     size_t max_connections;
     atomic_size_t connections; /* of all transports */
+    _Atomic uint64_t requests[TRANSPORT_COUNT];
 };
+
+static inline void door_count_request(struct door *door, enum transport transport)
+{
+    atomic_fetch_add_explicit(&door->requests[transport], 1, memory_order_relaxed);
+}
 
 static inline bool door_has_room(const struct door *door)
 {

@@ -9,5 +9,6 @@ daemon_sources += \
 	%D%/loop.c %D%/loop.h \
 	%D%/pace.c %D%/pace.h \
 	%D%/peer_name.c %D%/peer_name.h \
+	%D%/request_id.c %D%/request_id.h \
 	%D%/socket_file.c %D%/socket_file.h \
 	%D%/stream.c %D%/stream.h

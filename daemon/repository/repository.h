@@ -105,6 +105,12 @@ struct change {
 /* Refuses a parameter that, ignored, would load another model than the client meant. */
 bool change_check_parameter(const char *key, struct error *err);
 void repository_change(struct repository *repository, struct change *change);
+/* Such a failure is a bad request, though its code would blame the server. */
+static inline bool change_blames_model(const struct change *change)
+{
+    enum error_code code = change->error.code;
+    return code == ERROR_UNSUPPORTED || code == ERROR_TOO_LARGE || code == ERROR_IO;
+}
 
 /* A reload reads the command line and the config file again, and then looks at the models on disk.
  * It is all or nothing. */

@@ -29,7 +29,7 @@ struct settings {
     const char *server_name;
     const char *http_address;
     const char *socket_path; /* NULL for the default, or "none" */
-    const char *socket_address;
+    const char *socket_address, *grpc_address;
     int socket_port;                         /* -1 for none */
     enum choice allows_grpc, allows_metrics; /* the two ports below have these worked in */
     int grpc_port, metrics_port;             /* -1 for none */

@@ -27,6 +27,7 @@ struct call *call_new(struct peer *peer, const struct frame *frame)
     *call = (struct call){.peer = peer, .id = frame->id, .type = frame->type, .holds = 1};
     list_append(&peer->calls, &call->link);
     peer->n_calls++;
+    door_count_request(peer->hall->door, TRANSPORT_SOCKET);
     atomic_fetch_add_explicit(&peer->hall->n_calls, 1, memory_order_relaxed);
     return call;
 }
