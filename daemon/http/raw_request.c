@@ -1,7 +1,6 @@
 #include "daemon/http/raw_request.h"
 
 #include "daemon/service/model_config.h"
-#include "daemon/service/request_wire.h"
 
 /* A batch is one row, as in Triton, unless nothing else can vary. */
 static bool find_open_axis(const struct version *version, struct shape *shape, int *open_axis)
@@ -44,19 +43,6 @@ static bool fit_shape(const struct version *version, struct tensor *tensor, size
     return true;
 }
 
-static bool fill_strings(struct request *request, const struct port *port, struct byte_string body,
-                         struct error *err)
-{
-    struct byte_string *item = request_allocate(request, sizeof *item, err);
-    if (!item)
-        return false;
-    *item = body;
-    struct string_tensor strings = {{.rank = MAX(port->shape.rank, 0)}, item};
-    for (int axis = 0; axis < strings.shape.rank; axis++)
-        strings.shape.dims[axis] = 1;
-    return request_set_strings(request, port->name, &strings, err);
-}
-
 static bool fill(struct request *request, struct byte_string body, size_t max_tensor_bytes,
                  struct error *err)
 {
@@ -69,8 +55,6 @@ static bool fill(struct request *request, struct byte_string body, size_t max_te
                          "the tensor has %zu bytes, but --max-tensor-size is %zu", body.size,
                          max_tensor_bytes);
     const struct port *port = ports->inputs;
-    if (port->dtype == DTYPE_NONE)
-        return fill_strings(request, port, body, err);
     struct tensor tensor = {port->dtype, port->shape, (void *)body.data};
     request->has_raw_inputs = port->dtype == DTYPE_BOOL;
     return fit_shape(request->version, &tensor, body.size, err) &&

@@ -1,11 +1,12 @@
 #include "daemon/service/request_wire.h"
 
-#include <inttypes.h>
+#include <string.h>
 
 #include "base/mem.h"
 #include "daemon/service/classification.h"
 #include "daemon/service/photo.h"
 #include "daemon/service/service.h"
+#include "protocol/base64.h"
 
 /* Each is some 100 microseconds of work. */
 enum { LIGHT_COPY_BYTES = 1 << 20, LIGHT_SCORES = 32 << 10, LIGHT_CLASSES = 128 };
@@ -115,6 +116,24 @@ static bool read_shared(struct request *request, struct source *source, struct e
     return true;
 }
 
+/* Clients that can send only text, as KServe's do in JSON, put an image in base64. */
+static bool unwrap_base64(struct request *request, struct byte_string *item, struct error *err)
+{
+    static const char *const beginnings[] = {"/9j/", "iVBORw0KGg", "UklGR"}; /* JPEG, PNG, WebP */
+    bool is_base64 = false;
+    for (size_t i = 0; i < COUNT_OF(beginnings); i++)
+        is_base64 |= item->size >= strlen(beginnings[i]) &&
+                     memcmp(item->data, beginnings[i], strlen(beginnings[i])) == 0;
+    if (!is_base64)
+        return true;
+    uint8_t *bytes = request_allocate(request, ceil_div(item->size, 4) * 3, err);
+    uint8_t *end =
+        bytes ? base64_decode_json(bytes, item->data, item->data + item->size, err) : NULL;
+    if (end)
+        *item = (struct byte_string){(char *)bytes, (size_t)(end - bytes)};
+    return end != NULL;
+}
+
 static bool split_strings(struct request *request, struct source *source, struct error *err)
 {
     if (!byte_strings_check(source->raw, &source->strings.shape, err))
@@ -124,8 +143,13 @@ static bool split_strings(struct request *request, struct source *source, struct
     if (!items)
         return false;
     struct byte_string rest = source->raw;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         items[i] = byte_strings_next(&rest);
+        if (!unwrap_base64(request, &items[i], err)) {
+            error_prefix(err, "element %zu", i);
+            return false;
+        }
+    }
     source->strings.items = items;
     return true;
 }

@@ -1,13 +1,16 @@
 """Triton's extensions to infer over HTTP: classification, raw requests, BYTES and compression."""
 
+import base64
 import gzip
 import json
+import struct
 import unittest
 import zlib
 
 import numpy as np
 from support.daemon import DTYPES, HEADER_LENGTH, Daemon, decode_reply, encode_request, model_path, strict_json
 from support.serving import ENDLESS_INPUT, PATIENT, ServingTest, one_node_model, rows, scaling_model
+from support.swatches import load_swatch_models, scores_of, swatch
 
 INFER = "/v2/models/double/infer"
 RAW = {HEADER_LENGTH: "0"}
@@ -69,6 +72,20 @@ class Classification(ServingTest):
         self.assertEqual(self.classes("wide", x, 300), [best_of(row, 300) for row in x.tolist()])
         self.assertEqual(self.classes("wide", x[:, :0], 3), [[], []])
 
+    def test_labels_follow_and_binary_items_carry_their_lengths(self):
+        self.daemon.add("pets", scaling_model(1))
+        (self.daemon.repository / "pets" / "labels.txt").write_bytes('cat\r\n"big": dög\r\n'.encode())
+        self.client.load("pets")
+        x = np.array([[2, 3, 1, 0]], np.float32)
+        want = ['3.000000:1:"big": dög', "2.000000:0:cat", "1.000000:2"]
+        self.assertEqual(self.classes("pets", x, 3), [want])
+        request = encode_request({"x": x}, outputs=[{"name": "y", "parameters": {"classification": 3}}])
+        body, headers = self.client.send("POST", "/v2/models/pets/infer", *request)
+        raw = b"".join(struct.pack("<I", len(item)) + item for item in map(str.encode, want))
+        cut = int(headers[HEADER_LENGTH])
+        self.assertEqual(body[cut:], raw)
+        self.assertEqual(json.loads(body[:cut])["outputs"][0]["parameters"], {"binary_data_size": len(raw)})
+
     def test_each_piece_of_a_stream_has_its_own_classes(self):
         x = np.random.default_rng(3).standard_normal((70, 4), np.float32)
         lines = self.classify("double", x, 2, "infer_stream").splitlines()
@@ -114,6 +131,25 @@ class RawAndBytes(ServingTest):
         self.daemon.load("loose", scaling_model(2, ("N", "H", "W")))
         with self.refusal(400, "invalid", "raw request", "more than one size"):
             self.post_raw("loose", bytes(16))
+
+    def test_images_read_the_same_in_every_form_of_bytes(self):
+        load_swatch_models(self.daemon)
+        colours = [(200, 0, 50), (10, 250, 90)]
+        files = [swatch(colour) for colour in colours]
+        raw = b"".join(struct.pack("<I", len(file)) + file for file in files)
+        for form, tail in [
+            ({"data": [{"b64": base64.b64encode(file).decode()} for file in files]}, b""),
+            ({"data": [base64.b64encode(files[0]).decode(), base64.encodebytes(files[1]).decode()]}, b""),
+            ({"parameters": {"binary_data_size": len(raw)}}, raw),
+        ]:
+            head = json.dumps({"inputs": [{"name": "pixels", "datatype": "BYTES", "shape": [2], **form}]}).encode()
+            for route in ("infer", "infer_stream"):
+                with self.subTest(route, form=form):
+                    reply = self.client.send(
+                        "POST", f"/v2/models/colours/{route}", head + tail, {HEADER_LENGTH: str(len(head))}
+                    )
+                    want = [scores_of(colour) for colour in colours]
+                    np.testing.assert_allclose(decode_reply(*reply)[1]["scores"], want, rtol=1e-5)
 
     def test_bytes_with_wrong_lengths_are_refused(self):
         for raw, words in [
@@ -166,6 +202,17 @@ class Compression(ServingTest):
         self.assertIn("double", [entry["name"] for entry in index])
         x = rows(1, 2)["x"]
         np.testing.assert_array_equal(decode_reply(*self.post(gzip.compress(x.tobytes()), "gzip", RAW))[1]["y"], 2 * x)
+
+    def test_classify_and_predict_are_compressed_both_ways(self):
+        load_swatch_models(self.daemon)
+        for path, body in [
+            ("/v2/models/colours/classify", swatch((0, 0, 200))),
+            ("/v2/models/boxes/detect", swatch((0, 0, 200))),
+            ("/v1/models/double:predict", b'{"instances": [[1, 2, 3, 4]]}'),
+        ]:
+            with self.subTest(path):
+                packed = self.post(gzip.compress(body), "gzip", {"Accept-Encoding": "deflate"}, path)[0]
+                self.assertEqual(zlib.decompress(packed), self.client.send("POST", path, body)[0])
 
     def test_a_compressed_request_loads_its_model_on_demand(self):
         body, headers = encode_request(rows(1), parameters=PATIENT)

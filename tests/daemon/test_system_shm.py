@@ -12,6 +12,7 @@ import numpy as np
 from support.daemon import WIRE_NAMES, Client, Daemon, Refused, model_path, strict_json
 from support.onnx_writer import Graph
 from support.serving import PATIENT, ServingTest, one_node_model, rows
+from support.swatches import colour_model, scores_of, swatch
 
 SHM = "/v2/systemsharedmemory"
 X = rows(1, 2)["x"]
@@ -105,6 +106,14 @@ class Regions(ServingTest):
         (output,) = self.infer(request(np.zeros(4, bool), place("r", 4), y=place("r", 32, 4)), "where")
         self.assertEqual(output["shape"], [1, 2])
         self.assertEqual(np.frombuffer(path.read_bytes()[4:], np.int64).tolist(), [1, 3, 0, 0])
+
+    def test_an_image_may_lie_in_a_region_as_bytes(self):
+        self.daemon.load("colours", colour_model())
+        file = swatch((200, 0, 50))
+        self.region("r", len(file).to_bytes(4, "little") + file)
+        entry = {"name": "pixels", "datatype": "BYTES", "shape": [1], "parameters": place("r", 4 + len(file))}
+        (output,) = self.infer(json.dumps({"inputs": [entry]}), "colours")
+        np.testing.assert_allclose(output["data"], scores_of((200, 0, 50)), rtol=1e-5)
 
     def test_wrong_places_are_refused_and_write_nothing(self):
         path = self.region("r", X.tobytes() + bytes(32))
