@@ -15,6 +15,7 @@ enum device_choice { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
 /* For a boolean flag whose default is a third case. */
 enum choice { CHOICE_AUTO, CHOICE_NO, CHOICE_YES };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): few exist, and topics belong together
 struct settings {
     const char *config_file; /* or NULL */
     struct text_list model_files, repositories, models_to_load;
