@@ -1,6 +1,7 @@
 // Four live charts, from the differences between successive readings of a version's statistics.
 import { byId, element, formatNumber, setText } from "./page.js";
 
+const SHORTEST_SPAN_MS = 20_000;
 const SPAN_MS = 120_000;
 const LONGEST_GAP_MS = 5_000; // beyond it, the tab was hidden or the server away
 const WIDTH = 240;
@@ -47,6 +48,7 @@ function svgElement(tag, attributes) {
 function makeChart({ title, unit }) {
   const chart = {
     now: element("b", {}),
+    span: element("span", {}),
     top: element("span", {}),
     area: svgElement("path", { class: "area" }),
     line: svgElement("path", { class: "line" }),
@@ -54,7 +56,7 @@ function makeChart({ title, unit }) {
   const plot = svgElement("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": true });
   plot.append(chart.area, chart.line);
   const caption = element("figcaption", {}, element("h3", {}, title), chart.now, ` ${unit}`);
-  const axis = element("p", { className: "axis quiet" }, element("span", {}, "last 2 min"), chart.top);
+  const axis = element("p", { className: "axis quiet" }, chart.span, chart.top);
   byId("charts").append(element("figure", { className: "card" }, caption, plot, axis));
   return chart;
 }
@@ -75,7 +77,8 @@ function draw(chart, series) {
   const stretches = stretchesOf(series);
   const peak = Math.max(0, ...stretches.flat().map((point) => point.value));
   const last = series.at(-1);
-  const x = (point) => (WIDTH * (1 - (last.timeMs - point.timeMs) / SPAN_MS)).toFixed(1);
+  const spanMs = Math.max(SHORTEST_SPAN_MS, last ? last.timeMs - series[0].timeMs : 0);
+  const x = (point) => (WIDTH * (1 - (last.timeMs - point.timeMs) / spanMs)).toFixed(1);
   const y = (point) => (HEIGHT * (1 - (0.9 * point.value) / (peak || 1))).toFixed(1);
   const trace = (stretch) => stretch.map((point) => `${x(point)},${y(point)}`).join(" ");
 
@@ -83,6 +86,7 @@ function draw(chart, series) {
   chart.line.setAttribute("d", stretches.map((stretch) => `M${trace(stretch)}h0`).join(""));
   chart.area.setAttribute("d", stretches.map((stretch) => `M${trace(stretch)}V${HEIGHT}H${x(stretch[0])}Z`).join(""));
   setText(chart.now, Number.isFinite(last?.value) ? formatNumber(last.value) : "–");
+  setText(chart.span, `last ${Math.round(spanMs / 1000)} s`);
   setText(chart.top, `peak ${formatNumber(peak)}`);
 }
 

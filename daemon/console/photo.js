@@ -6,6 +6,7 @@ const HEIGHT_REM = 20;
 
 let model = null; // the metadata, while the chosen model can take a photo
 let sending = null;
+let reply = null;
 
 const nameOf = (finding) => finding.label ?? `class ${finding.index}`;
 const percentOf = (finding) => `${(100 * finding.score).toFixed(finding.score < 0.0995 ? 1 : 0)}%`;
@@ -20,6 +21,7 @@ function makeRow(finding) {
 function makeBox(detection, { width, height }) {
   const { left, top, right, bottom } = detection.box;
   const box = element("span", { className: `box colour-${detection.index % BOX_COLOURS}` }, makeTag(detection));
+  box.classList.toggle("is-far-right", left > 0.7 * width);
   box.style.inset = [top / height, 1 - right / width, 1 - bottom / height, left / width]
     .map((share) => `${100 * share}%`)
     .join(" ");
@@ -34,19 +36,22 @@ function setStatus(text, isFault = false) {
 function clear() {
   sending?.abort();
   URL.revokeObjectURL(byId("preview").src);
-  byId("picture").hidden = true;
+  byId("picture").hidden = byId("sieve").hidden = true;
   byId("marks").replaceChildren();
   byId("findings").replaceChildren();
   setStatus("");
 }
 
-function show(reply, elapsedMs) {
-  const findings = reply.detections ?? reply.predictions;
+function showFindings() {
+  const percent = byId("least-score").valueAsNumber;
+  const detections = reply.detections?.filter((detection) => 100 * detection.score >= percent);
+  const findings = detections ?? reply.predictions;
   // The surest box goes last, so that it lies on top.
-  const marks = reply.detections?.map((detection) => makeBox(detection, reply)).reverse();
+  const marks = detections?.map((detection) => makeBox(detection, reply)).reverse();
   byId("marks").replaceChildren(...(marks ?? findings.slice(0, 1).map(makeTag)));
   byId("findings").replaceChildren(...findings.map(makeRow));
-  setStatus(`${findings.length ? "Answered" : "Found nothing,"} in ${formatNumber(elapsedMs)} ms, upload included.`);
+  byId("sieve").hidden = !detections;
+  setText(byId("sifted"), `${findings.length} at ${percent}% or more`);
 }
 
 async function send(file) {
@@ -58,8 +63,10 @@ async function send(file) {
   const { signal } = (sending = new AbortController());
   const startMs = performance.now();
   try {
-    const path = `${modelPath(model.name, model.pinnedVersion)}/${model.image.task}`;
-    show(await call(path, { method: "POST", body: file, signal }), performance.now() - startMs);
+    const route = model.image.task === "detect" ? `detect?threshold=${byId("least-score").min / 100}` : "classify";
+    reply = await call(`${modelPath(model.name, model.pinnedVersion)}/${route}`, { method: "POST", body: file, signal });
+    setStatus(`Answered in ${formatNumber(performance.now() - startMs)} ms, upload included.`);
+    showFindings();
   } catch (error) {
     if (!signal.aborted) setStatus(error.message, true);
   }
@@ -79,6 +86,8 @@ byId("preview").onload = ({ target }) => {
   byId("picture").style.width = `min(100%, ${(HEIGHT_REM * target.naturalWidth) / target.naturalHeight}rem)`;
   byId("picture").hidden = false;
 };
+
+byId("least-score").oninput = showFindings;
 
 byId("file").onchange = ({ target }) => {
   send(target.files[0]);
