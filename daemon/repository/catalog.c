@@ -449,7 +449,8 @@ bool catalog_list_first(const struct settings *settings, struct region *memory,
         !catalog_list(settings, memory, &all, NULL, err) ||
         !list_loose(settings, memory, names, err))
         return false;
-    if (all.count == 0 && settings->control_mode == CONTROL_NONE)
+    if (all.count == 0 && settings->control_mode == CONTROL_NONE &&
+        settings->exits_on_error != CHOICE_NO)
         return error_set(err, ERROR_NOT_FOUND,
                          "no model in %s: expected <name>.onnx, <name>.tflite, or model.onnx or "
                          "model.tflite in <name>/<version>/",
@@ -461,8 +462,12 @@ bool catalog_list_first(const struct settings *settings, struct region *memory,
         SCOPED(catalog_model) found = {0};
         if (strcmp(name, "*") == 0)
             wants_all = true;
-        else if (!catalog_find(settings, name, &found, err) ||
-                 !text_list_append(names, name, memory, err))
+        else if (catalog_find(settings, name, &found, err) &&
+                 text_list_append(names, name, memory, err))
+            continue;
+        else if (settings->exits_on_error == CHOICE_NO)
+            log_error("%s", err->message);
+        else
             return settings_blame(settings, "load-model", i, err);
     }
     if (wants_all)

@@ -110,13 +110,9 @@ static bool add_tensor(struct joining *joining, struct ensemble_tensor tensor, s
 static bool refuse_port(const char *role, const char *name, const struct port *ports, size_t count,
                         struct error *err)
 {
-    char known[256] = "none";
-    for (size_t i = 0, at = 0; i < count && at < sizeof known; i++)
-        at +=
-            (size_t)snprintf(known + at, sizeof known - at, "%s'%s'", i ? ", " : "", ports[i].name);
     return error_set(err, ERROR_INVALID,
                      "%s_map has the key '%s', which must name an %s of the model; it has %s", role,
-                     name, role, known);
+                     name, role, ports_names(ports, count).text);
 }
 
 static bool has_port(const struct joint *joints, size_t count, const struct port *port)

@@ -56,12 +56,8 @@ void request_free(struct request *request)
 static bool refuse_name(const char *role, const char *name, const struct port *ports, size_t count,
                         struct error *err)
 {
-    char known[1024] = "none";
-    for (size_t i = 0, at = 0; i < count && at < sizeof known; i++)
-        at +=
-            (size_t)snprintf(known + at, sizeof known - at, "%s'%s'", i ? ", " : "", ports[i].name);
     return error_set(err, ERROR_INVALID, "unknown %s '%.200s'; the model has %s", role, name,
-                     known);
+                     ports_names(ports, count).text);
 }
 
 const struct port *request_find_input(const struct request *request, const char *name,

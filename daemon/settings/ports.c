@@ -1,6 +1,7 @@
 #include "daemon/settings/ports.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 struct ports ports_of_model(const struct model_info *info)
 {
@@ -34,6 +35,15 @@ bool ports_begin_with(const struct ports *ports, int64_t size)
 {
     return all_begin_with(ports->inputs, ports->n_inputs, size) &&
            all_begin_with(ports->outputs, ports->n_outputs, size);
+}
+
+struct port_names ports_names(const struct port *ports, size_t count)
+{
+    struct port_names names = {"none"};
+    for (size_t i = 0, at = 0; i < count && at < sizeof names.text; i++)
+        at += (size_t)snprintf(names.text + at, sizeof names.text - at, "%s'%s'", i ? ", " : "",
+                               ports[i].name);
+    return names;
 }
 
 bool ports_shape_fits(const struct shape *pattern, const struct shape *shape)

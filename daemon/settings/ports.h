@@ -51,6 +51,12 @@ bool ports_check_batch(const struct ports *ports, const struct tensor *inputs, s
 bool ports_give_output(const struct ports *ports, const struct port *port, struct shape *shape,
                        struct error *err);
 
+/* For messages: "'a', 'b'", or "none". */
+struct port_names {
+    char text[1024];
+};
+struct port_names ports_names(const struct port *ports, size_t count);
+
 /* Whether a shape is one of those that a pattern with -1s, or of RANK_UNKNOWN, allows. */
 bool ports_shape_fits(const struct shape *pattern, const struct shape *shape);
 /* Rewrites a shape that fits `from` as the one that fits `to`, which has as many -1s. */

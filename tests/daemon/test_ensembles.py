@@ -169,8 +169,8 @@ class Ensembles(SocketTest):
         put(self.daemon.repository / "negative/inferd.json", {"image": {"fit": "stretch", "activation": "none"}})
         self.load("negative", steps, {"x": ("UINT8", [8, 8, 3])}, {"y": ("FP32", [3])}, max_batch_size=4)
         reply = json.loads(self.client.send("POST", "/v2/models/negative/classify", swatch((200, 0, 100)))[0])
-        self.assertEqual(reply["classes"][0]["label"], "grün")
-        self.assertAlmostEqual(reply["classes"][0]["score"], scores_of((55, 255, 155))[1], places=5)
+        self.assertEqual(reply["predictions"][0]["label"], "grün")
+        self.assertAlmostEqual(reply["predictions"][0]["score"], scores_of((55, 255, 155))[1], places=5)
 
     def test_sizes_that_only_the_run_can_tell_and_empty_tensors(self):
         steps = [

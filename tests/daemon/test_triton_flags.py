@@ -116,6 +116,8 @@ class TritonFlags(unittest.TestCase):
         (self.models / "double.inferd.json").write_text("{")
         with self.serve("--exit-on-error=false", "--model-control-mode=none") as daemon:
             self.assertEqual([model["state"] for model in daemon.client.index()], ["UNAVAILABLE"] * 2)
+        with Daemon("--exit-on-error=false", "--load-model=absent") as daemon:
+            self.assertIn("unknown model 'absent'", daemon.log())
 
     def test_strict_readiness_follows_the_faults(self):
         with Daemon("--strict-readiness=true") as daemon:
