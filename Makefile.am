@@ -17,6 +17,7 @@ TESTS =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = LICENSE README.md CONTRIBUTING.md docs
+.PHONY: check-threads gpu-bundle
 
 include base/local.mk
 include kernels/local.mk

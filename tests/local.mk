@@ -19,7 +19,6 @@ include %D%/fuzz/local.mk
 threaded_programs = %D%/client/check_client %D%/daemon/check_daemon %D%/engine/check_pool
 unthreaded = command configuration devices gpu_module installed_files machine
 threaded_tests = $(filter-out $(unthreaded:%=%D%/daemon/test_%.py),$(daemon_tests))
-.PHONY: check-threads
 check-threads:
 	$(MAKE) $(AM_MAKEFLAGS) check check_PROGRAMS='$(threaded_programs)' \
 		TESTS='$(threaded_tests) $(threaded_programs)'

@@ -2,7 +2,6 @@ EXTRA_DIST += %D%/as_onnx.py %D%/as_torch.py %D%/networks.py %D%/pack %D%/run.py
 	%D%/versions.py
 CLEANFILES += inferd-gpu-bundle.tar.gz
 
-.PHONY: gpu-bundle
 if HAVE_NVCC
 gpu-bundle: $(BUILT_SOURCES) inferd inferctl libinferd-cuda.so libinferd-cuda-emulated.so \
 		tests/cuda/check_kernels tests/cuda/check_kernels_gpu

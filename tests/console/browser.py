@@ -11,7 +11,7 @@ from pathlib import Path
 
 from support.daemon import PATIENCE_S, wait_until
 
-TAB, ENTER = "\ue004", "\ue007"
+TAB, ENTER, LEFT = "\ue004", "\ue007", "\ue012"
 ARGUMENTS = [
     "--headless",
     "--no-sandbox",  # which root cannot have; it opens only our own page

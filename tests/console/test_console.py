@@ -3,15 +3,17 @@
 import json
 import os
 import re
+import struct
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
 import numpy as np
-from console.browser import ENTER, Browser
+from console.browser import ENTER, LEFT, Browser
 from support.daemon import PATIENCE_S, Client, Daemon, Refused, wait_until
 from support.serving import one_node_model, rows, scaling_model
+from support.swatches import LABELS, load_swatch_models, png_chunk, scores_of, swatch
 
 KEY = "a-key-of-enough-length"
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -148,6 +150,63 @@ COLOURS = """return [getComputedStyle(document.body).backgroundColor,
 def luminance(colour):
     shares = np.array(re.findall(r"\d+", colour)[:3], float) / 255
     return np.where(shares <= 0.04045, shares / 12.92, ((shares + 0.055) / 1.055) ** 2.4) @ [0.2126, 0.7152, 0.0722]
+
+
+class Photos(ConsoleTest):
+    def setUp(self):
+        self.start()
+        load_swatch_models(self.daemon)
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.photo = Path(folder.name, "photo.jpg")  # the name in the curl line, whatever the content
+
+    def try_photo(self, model, content, give=lambda path: browser.drop_file("#drop", path)):
+        self.photo.write_bytes(content)
+        self.open(f"#{model}")
+        browser.await_text("#drop", "Drop")
+        give(self.photo)
+
+    def test_a_dropped_photo_gets_its_labels_as_text(self):
+        (self.daemon.repository / "colours" / "labels.txt").write_text(f"red\n{MARKUP}\nblue\n")
+        self.daemon.client.load("colours")
+        self.try_photo("colours", swatch((10, 250, 90)))
+        red, green, blue = (f"{score:.0%}" if score > 0.1 else f"{score:.1%}" for score in scores_of((10, 250, 90)))
+        self.assertEqual(browser.await_text("#marks .tag", "%"), f"{MARKUP} {green}")
+        self.assertEqual(browser.texts("#findings li"), [f"{MARKUP}\n{green}", f"blue\n{blue}", f"red\n{red}"])
+        self.assertEqual(self.run_curl_line(self.photo.parent)["predictions"][0]["label"], MARKUP)
+
+    def test_boxes_lie_on_the_upright_photo(self):
+        plain = swatch((0, 0, 0), 300, 100)
+        quarter_turn = png_chunk(b"eXIf", b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, 6, 0, 0))
+        for content, aspect in ((plain, 3), (plain[:33] + quarter_turn + plain[33:], 1 / 3)):
+            self.try_photo("boxes", content, lambda path: browser.choose_file("#file", path))
+            browser.await_text(".box", f"{LABELS[2]} 90%")
+            picture, box = browser.rectangle("#preview"), browser.rectangle(".box")
+            self.assertAlmostEqual(picture["width"] / picture["height"], aspect, delta=0.01)
+            for side, origin, size, share in (
+                ("left", "x", "width", 10 / 80),
+                ("top", "y", "height", 20 / 80),
+                ("right", "x", "width", 50 / 80),
+                ("bottom", "y", "height", 60 / 80),
+            ):
+                self.assertAlmostEqual(box[side], picture[origin] + share * picture[size], delta=1)
+
+    def test_the_keyboard_reaches_the_chooser_and_sifts_boxes(self):
+        self.try_photo("boxes", swatch((0, 0, 0)))
+        browser.await_text("#sifted", "1 at 50%")
+        browser.tab_to("#file")
+        browser.tab_to("#least-score")
+        browser.press(LEFT * 5)
+        browser.await_text("#sifted", "2 at 25%")
+        self.assertEqual(len(browser.texts(".box")), 2)
+
+    def test_refusals_are_explained(self):
+        self.try_photo("colours", b"GIF89a" + bytes(40))
+        browser.await_text("#photo-status", "GIF")
+        self.daemon.load("floats", one_node_model("ReduceMean", shape=("N", 3, 32, 32), axes=[2, 3], keepdims=0))
+        self.open("#floats")
+        browser.await_text("#photo-status", "inferd.json")
+        self.assertEqual(browser.texts("#drop"), [])
 
 
 class Access(ConsoleTest):
