@@ -1,6 +1,7 @@
 /* JPEG, through libjpeg-turbo. The headers are ours to read, as the library would allocate. */
 #include <setjmp.h>
 #include <stdio.h>
+#include <string.h>
 
 #include <jpeglib.h>
 
@@ -31,7 +32,7 @@ enum { MAX_SCANS = 100 };
 struct segment {
     uint8_t marker;
     const uint8_t *data;
-    size_t size_bytes;
+    size_t size_bytes, end;
 };
 
 static bool has_length(uint8_t marker)
@@ -39,20 +40,26 @@ static bool has_length(uint8_t marker)
     return marker > MARKER_TEMPORARY && marker != 0xff && (marker < JPEG_RST0 || marker > JPEG_EOI);
 }
 
-/* Skips what lies between segments, as the library does. */
-static bool next_segment(const struct image *image, size_t *at, struct segment *segment,
-                         struct error *err)
+/* Where the next segment or the end marker begins, or else the file's size. Like the library, this
+ * skips whatever lies between. */
+static size_t find_marker(const struct image *image, size_t from)
 {
-    const uint8_t *bytes = image->bytes;
-    for (; *at + 4 <= image->size_bytes; ++*at) {
-        if (bytes[*at] != 0xff || !has_length(bytes[*at + 1]))
-            continue;
-        size_t length = MAX(big_endian(bytes + *at + 2, 2), 2);
-        *segment = (struct segment){bytes[*at + 1], bytes + *at + 4, length - 2};
-        *at += 2 + length;
-        return *at <= image->size_bytes || decoder_cut_short(image, err);
-    }
-    return decoder_cut_short(image, err);
+    const uint8_t *at = image->bytes + from, *last = image->bytes + image->size_bytes - 1;
+    for (; at < last && (at = memchr(at, 0xff, (size_t)(last - at))); at++)
+        if (has_length(at[1]) || at[1] == JPEG_EOI)
+            return (size_t)(at - image->bytes);
+    return image->size_bytes;
+}
+
+/* Reads the one whose marker is there. Fails at the end of the image, or of the file. */
+static bool read_segment(const struct image *image, size_t at, struct segment *segment)
+{
+    const uint8_t *marker = image->bytes + at;
+    if (at + 4 > image->size_bytes || marker[1] == JPEG_EOI)
+        return false;
+    size_t length = MAX(big_endian(marker + 2, 2), 2);
+    *segment = (struct segment){marker[1], marker + 4, length - 2, at + 2 + length};
+    return segment->end <= image->size_bytes;
 }
 
 static bool is_frame(uint8_t marker)
@@ -105,11 +112,11 @@ static bool read_frame(struct image *image, const struct segment *frame, size_t 
 
 static bool open_jpeg(struct image *image, struct error *err)
 {
-    struct segment segment = {0}, frame = {0};
+    struct segment segment = {.end = 2}, frame = {0};
     bool has_exif = false;
-    for (size_t at = 2; segment.marker != MARKER_SCAN;) {
-        if (!next_segment(image, &at, &segment, err))
-            return false;
+    while (segment.marker != MARKER_SCAN) {
+        if (!read_segment(image, find_marker(image, segment.end), &segment))
+            return decoder_cut_short(image, err);
         if (is_frame(segment.marker) && !frame.marker)
             frame = segment;
         if (segment.marker == MARKER_EXIF && !has_exif &&
@@ -128,6 +135,10 @@ struct reader {
     jmp_buf escape;
     const struct decoding *decoding;
     bool may_lack_end, has_run_out;
+
+    /* While scans are skipped. */
+    size_t shown_end;
+    boolean (*run_out)(j_decompress_ptr jpeg);
 };
 
 static void fail(j_common_ptr jpeg)
@@ -174,6 +185,61 @@ static void check_progress(j_common_ptr jpeg)
     longjmp(reader->escape, 1);
 }
 
+/* At an eighth of the size, a block of a channel at full resolution is just its average. The scans
+ * that add its detail are most of a progressive file, so the library is shown only the others. */
+
+static bool is_needless(const struct jpeg_decompress_struct *jpeg, const struct segment *segment)
+{
+    enum { LONE_SCAN_BYTES = 6, COMPONENT = 1, FIRST_COEFFICIENT = 3 };
+    if (segment->marker != MARKER_SCAN || segment->size_bytes != LONE_SCAN_BYTES ||
+        segment->data[FIRST_COEFFICIENT] == 0)
+        return false;
+    for (int c = 0; c < jpeg->num_components; c++) {
+        const jpeg_component_info *component = &jpeg->comp_info[c];
+        if (component->component_id == segment->data[COMPONENT])
+            return component->h_samp_factor == jpeg->max_h_samp_factor &&
+                   component->v_samp_factor == jpeg->max_v_samp_factor;
+    }
+    return false;
+}
+
+static void show_from(struct reader *reader, size_t start)
+{
+    const struct image *image = reader->decoding->image;
+    struct segment segment;
+    size_t at = find_marker(image, start);
+    bool has_segment;
+    while ((has_segment = read_segment(image, at, &segment)) &&
+           !is_needless(&reader->jpeg, &segment))
+        at = find_marker(image, segment.end);
+    reader->shown_end = has_segment ? at : image->size_bytes;
+    reader->jpeg.src->next_input_byte = image->bytes + start;
+    reader->jpeg.src->bytes_in_buffer = reader->shown_end - start;
+}
+
+static boolean show_more(j_decompress_ptr jpeg)
+{
+    struct reader *reader = jpeg->client_data;
+    const struct image *image = reader->decoding->image;
+    struct segment segment;
+    size_t at = reader->shown_end;
+    while (read_segment(image, at, &segment) && is_needless(jpeg, &segment))
+        at = find_marker(image, segment.end);
+    if (at == image->size_bytes)
+        return reader->run_out(jpeg);
+    show_from(reader, at);
+    return TRUE;
+}
+
+static void skip_needless_scans(struct reader *reader)
+{
+    struct jpeg_source_mgr *source = reader->jpeg.src;
+    reader->jpeg.do_block_smoothing = FALSE; /* which would guess at the missing detail */
+    reader->run_out = source->fill_input_buffer;
+    source->fill_input_buffer = show_more;
+    show_from(reader, (size_t)(source->next_input_byte - reader->decoding->image->bytes));
+}
+
 /* The inks are stored inverted, as Adobe's programs have always written them. */
 static void rgb_from_inks(uint8_t *rgb, const uint8_t *inks, size_t pixels)
 {
@@ -207,6 +273,8 @@ static bool read_rows(struct reader *reader)
                                                          4 * jpeg->output_width, 1)
                                : NULL;
 
+    if (jpeg->progressive_mode && decoding->reduction == DCTSIZE && !reader->has_run_out)
+        skip_needless_scans(reader);
     jpeg_start_decompress(jpeg);
     for (uint32_t y = 0; y < decoding->raster.height; y++) {
         uint8_t *row = resizer_next_row(decoding->resizer);

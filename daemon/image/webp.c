@@ -48,12 +48,21 @@ static bool fills_canvas(const struct image *image)
     return image->frame.width == image->stored_width && image->frame.height == image->stored_height;
 }
 
+/* A lossy image needs only some rows. A lossless one is held whole, at four bytes a pixel, beside
+ * its transforms' small images and its groups of codes. No header counts those: this allows for as
+ * many as libwebp's encoder ever writes. */
+static uint64_t library_bytes(const struct image_frame *frame, bool is_lossless)
+{
+    enum { FIXED_BYTES = 1 << 20, COLUMN_BYTES = 160, PIXEL_BYTES = 5 };
+    enum { MOST_GROUPS = 2600, GROUP_BYTES = 21 << 10, LEAST_GROUP_PIXELS = 16 };
+    uint64_t size_bytes = FIXED_BYTES + (uint64_t)frame->width * COLUMN_BYTES;
+    uint64_t pixels = (uint64_t)frame->width * frame->height;
+    uint64_t groups = MIN(MIN(pixels / LEAST_GROUP_PIXELS, frame->size_bytes), MOST_GROUPS);
+    return size_bytes + (is_lossless ? pixels * PIXEL_BYTES + groups * GROUP_BYTES : 0);
+}
+
 static bool open_webp(struct image *image, struct error *err)
 {
-    /* A lossless image is held whole, at four bytes a pixel, beside its transforms' small images
-     * and its codes. A lossy one needs some rows, and a copy of its first partition at most. */
-    enum { LOSSLESS_PIXEL_BYTES = 5, LOSSLESS_BYTES = 4 << 20, LOSSY_BYTES = 1 << 20 };
-    enum { COLUMN_BYTES = 160 };
     size_t end = CHUNK_HEADER_BYTES + (size_t)little_endian(image->bytes + 4, 4);
     if (end > image->size_bytes)
         return decoder_cut_short(image, err);
@@ -78,10 +87,7 @@ static bool open_webp(struct image *image, struct error *err)
     /* Reducing a lossless image would save no time, and would blacken what is transparent. */
     bool is_lossless = is_chunk(chunk, "VP8L");
     image->is_reducible = !is_lossless && fills_canvas(image);
-    image->decoder_bytes = (uint64_t)frame->width * COLUMN_BYTES;
-    image->decoder_bytes +=
-        is_lossless ? LOSSLESS_BYTES + (uint64_t)frame->width * frame->height * LOSSLESS_PIXEL_BYTES
-                    : LOSSY_BYTES;
+    image->decoder_bytes = library_bytes(frame, is_lossless);
     return true;
 }
 

@@ -59,6 +59,14 @@ TEST_ROUNDS(a_file_cut_anywhere_is_refused_as_such, KIND_COUNT)
     }
 }
 
+TEST(a_cut_is_noticed_even_in_a_scan_that_is_not_needed)
+{
+    OWNED(picture) *source = picture_waves(SIDE * 12, SIDE * 12, 3);
+    SCOPED(buffer) file = encode_jpeg(source, (struct jpeg_options){.is_progressive = true});
+    for (file.size--; file.size > 12; file.size -= 7)
+        check_refusal(&file, ERROR_INVALID, "cut short");
+}
+
 /* Only PNG has checksums, so the others may give wrong pixels. */
 TEST_ROUNDS(any_one_wrong_byte_is_survived_and_a_png_never_misread, KIND_COUNT)
 {

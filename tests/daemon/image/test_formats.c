@@ -137,6 +137,25 @@ TEST_ROUNDS(every_kind_of_jpeg_gives_its_colours_at_any_scale, COUNT_OF(jpeg_kin
     picture_compare(got, small, 16, 2.5); /* a sample of chroma may span 32 pixels */
 }
 
+/* The two hold the same coefficients. At an eighth, most scans of the one are never read. */
+TEST_ROUNDS(a_progressive_jpeg_gives_the_bytes_of_a_plain_one_at_any_scale, 8)
+{
+    OWNED(picture) *source = picture_noise(131, 99, round == 0 ? 1 : round == 1 ? 4 : 3);
+    struct jpeg_options options = {.luma_across = 1 + (round >= 4),
+                                   .luma_down = 1 + round % 2,
+                                   .restart_rows = round == 5,
+                                   .is_arithmetic = round == 7};
+    SCOPED(buffer) plain = encode_jpeg(source, options);
+    options.is_progressive = true;
+    SCOPED(buffer) progressive = encode_jpeg(source, options);
+    buffer_append(&progressive, plain.data, round % 3 ? plain.size : 0);
+    for (int side = 8; side <= 64; side *= 2) {
+        OWNED(picture) *want = picture_decode(&plain, side, side);
+        OWNED(picture) *got = picture_decode(&progressive, side, side);
+        picture_compare(got, want, 0, 0);
+    }
+}
+
 /* The noise is larger than one step of the feeding. */
 TEST_ROUNDS(webp_matches_the_librarys_plain_decoder, 4)
 {
