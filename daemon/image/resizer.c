@@ -211,9 +211,14 @@ static size_t canvas_planes(const struct resizer *r)
     return r->recipe->layout == IMAGE_NCHW ? r->channels : 1;
 }
 
+static size_t canvas_pixel_bytes(const struct resizer *r)
+{
+    return r->recipe->layout == IMAGE_NCHW ? 1 : r->channels;
+}
+
 static size_t canvas_row_bytes(const struct resizer *r)
 {
-    return r->recipe->width * r->channels / canvas_planes(r);
+    return r->recipe->width * canvas_pixel_bytes(r);
 }
 
 /* Where the image's upright top left pixel goes. */
@@ -222,7 +227,7 @@ static uint8_t *canvas_corner(const struct resizer *r, size_t plane)
     size_t left = r->is_transposed ? r->down.start : r->across.start;
     size_t top = r->is_transposed ? r->across.start : r->down.start;
     return r->canvas + plane * plane_pixels(r) + top * canvas_row_bytes(r) +
-           left * r->channels / canvas_planes(r);
+           left * canvas_pixel_bytes(r);
 }
 
 /* Makes every row whose sources are all in the window. */
@@ -271,7 +276,7 @@ static void turn_upright(const struct resizer *r)
     for (size_t plane = 0; plane < planes; plane++)
         r->kernels.transpose(canvas_corner(r, plane), (ptrdiff_t)canvas_row_bytes(r),
                              r->sideways + plane * length, (ptrdiff_t)(planes * length),
-                             r->down.count * r->channels / planes, length);
+                             r->down.count * canvas_pixel_bytes(r), length);
 }
 
 static void scale_to_halves(const struct resizer *r, uint16_t *y, const uint8_t *x, size_t n,
@@ -292,7 +297,7 @@ void resizer_finish(struct resizer *resizer)
     const struct image_recipe *recipe = r->recipe;
     if (r->is_transposed)
         turn_upright(r);
-    size_t planes = canvas_planes(r), n = plane_pixels(r) * r->channels / planes;
+    size_t planes = canvas_planes(r), n = plane_pixels(r) * canvas_pixel_bytes(r);
     for (size_t plane = 0; plane < planes; plane++) {
         struct pixel_scaling scaling = {.scale = recipe->scale,
                                         .quantum = recipe->quantum,

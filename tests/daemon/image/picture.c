@@ -13,7 +13,7 @@ static size_t bytes_of(const struct picture *picture)
 struct picture *picture_new(int width, int height, int channels)
 {
     struct picture head = {width, height, channels};
-    struct picture *picture = calloc(1, sizeof head + bytes_of(&head));
+    struct picture *picture = mem_new(1, sizeof head + bytes_of(&head));
     if (!picture)
         abort();
     *picture = head;
@@ -22,7 +22,7 @@ struct picture *picture_new(int width, int height, int channels)
 
 void picture_free(struct picture *picture)
 {
-    free(picture);
+    mem_free(picture);
 }
 
 uint8_t *picture_at(const struct picture *picture, int x, int y)
