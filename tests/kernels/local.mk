@@ -5,6 +5,7 @@ TESTS += %D%/check_kernels
 	%D%/test_blend.c \
 	%D%/test_elementwise.c \
 	%D%/test_fold.c \
+	%D%/test_pixels.c \
 	%D%/test_pooling.c \
 	%D%/test_topk.c \
 	%D%/test_transpose.c \
