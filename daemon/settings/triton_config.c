@@ -137,8 +137,10 @@ void *translation_allocate(const struct translation *t, size_t count, size_t siz
 
 const char *translation_copy(const struct translation *t, const char *text)
 {
-    char *copy = translation_allocate(t, strlen(text) + 1, 1);
-    return copy ? memcpy(copy, text, strlen(text)) : NULL;
+    const char *copy = region_strdup(&t->settings->memory, text);
+    if (!copy)
+        error_no_memory(t->err);
+    return copy;
 }
 
 static int compare_integers(const void *a, const void *b)

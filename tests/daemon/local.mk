@@ -8,7 +8,8 @@ check_PROGRAMS += %D%/check_daemon
 	%D%/test_scheduler.c \
 	%D%/test_service.c \
 	%D%/test_sharing.c \
-	%D%/test_trial.c
+	%D%/test_trial.c \
+	%D%/test_triton_config.c
 
 daemon_tests = \
 	%D%/test_access.py \
