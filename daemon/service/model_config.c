@@ -39,6 +39,15 @@ int model_config_max_batch_size(const struct version *version)
     return ports_begin_with(ports, 1) && guess_format(&ports->inputs[0]) != IMAGE_FORMAT_NONE;
 }
 
+/* perf_analyzer cannot send an input that is nothing but a batch, unless it is given the shape. */
+static bool has_bare_batch(const struct ports *ports)
+{
+    for (size_t i = 0; !ports->input_terms && i < ports->n_inputs; i++)
+        if (ports->inputs[i].shape.rank == 1)
+            return true;
+    return false;
+}
+
 static void put_shape(const struct message_writer *writer, struct message_field field,
                       const struct shape *shape, bool is_batched)
 {
@@ -198,7 +207,7 @@ static void put_steps(const struct message_writer *writer, const struct model_se
 static void put_config(const struct message_writer *writer, const struct version *version)
 {
     const struct model_settings *settings = &version->settings;
-    int max_batch_size = model_config_max_batch_size(version);
+    int max_batch_size = has_bare_batch(&version->ports) ? 0 : model_config_max_batch_size(version);
     bool is_onnx = strcmp(version->info->format, "onnx") == 0;
     message_put_text(writer, FIELD("name", 1), version->name);
     message_put_text(writer, FIELD("platform", 2),

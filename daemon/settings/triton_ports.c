@@ -221,6 +221,8 @@ static bool read_port(const struct translation *t, struct side *side,
     if (engine)
         *port = (struct port){.dtype = engine->dtype, .shape = engine->shape};
     port->name = translation_copy(t, name->text);
+    if (engine && engine->alias) /* a TFLite tensor keeps both its names */
+        port->alias = strcmp(name->text, engine->name) == 0 ? engine->alias : engine->name;
     if (!port->name || !name_map_put(&side->listed, key, port))
         return error_no_memory(t->err);
     *terms = (struct port_terms){

@@ -355,6 +355,7 @@ class Reported(Configured):
 
         config = self.report("last", one_node_model("Softmax", shape=(1, 8, 8, 3), axis=0))
         self.assertEqual((config["max_batch_size"], config["input"][0]["format"]), (1, "FORMAT_NHWC"))
+        self.assertEqual(self.report("flat", scaling_model(2, shape=["N"]))["input"][0]["dims"], [-1])
         config = self.report("whole", scaling_model(2, shape=(3, 4)))
         self.assertEqual((config["max_batch_size"], config["output"][0]["dims"]), (0, [3, 4]))
         self.assertFalse({"dynamic_batching", "sequence_batching", "ensemble_scheduling"} & set(config))
