@@ -10,7 +10,7 @@
 struct job *job_new(struct rpc *rpc, struct grpc_message *message, struct error *err)
 {
     struct grpc_peer *peer = rpc->peer;
-    struct budget *budget = grpc_peer_budget(peer);
+    struct budget *budget = rpc->intake.budget;
     if (!budget_charge(budget, sizeof(struct job), err))
         return NULL;
     struct job *job = mem_new(1, sizeof *job);
@@ -47,7 +47,7 @@ static void job_free(struct job *job)
     grpc_message_clear(&job->message);
     proto_memory_clear(&job->memory);
     scroll_clear(&job->reply);
-    budget_refund(grpc_peer_budget(peer), job->charged_bytes);
+    budget_refund(rpc->intake.budget, job->charged_bytes);
 
     list_remove(&job->turn);
     rpc->n_jobs--;
@@ -173,24 +173,25 @@ static void start(struct job *job)
 void job_enqueue(struct job *job)
 {
     struct grpc_peer *peer = job->rpc->peer;
-    /* Those without tensors are small, and a probe must not wait behind a model. */
-    if (job->rpc->method->request)
-        list_insert_after(&peer->waiting_jobs, &job->turn);
-    else
-        list_append(&peer->waiting_jobs, &job->turn);
+    list_append(job->rpc->method->request ? &peer->small_jobs : &peer->waiting_jobs, &job->turn);
     grpc_peer_touch(peer);
+}
+
+static bool has_room(const struct grpc_peer *peer)
+{
+    /* Enough to keep the threads busy, and no more, as each may turn out to hold much. */
+    size_t most_unweighed = (size_t)peer->hall->door->settings->threads + 1;
+    return peer->n_unweighed < most_unweighed && peer->held_bytes <= grpc_peer_share(peer);
 }
 
 void jobs_start(struct grpc_peer *peer)
 {
-    /* Enough to keep the threads busy, and no more, as each may turn out to hold much. */
-    size_t most_unweighed = (size_t)peer->hall->door->settings->threads + 1;
+    LIST_FOR_EACH (job, struct job, turn, &peer->small_jobs)
+        start(job);
     LIST_FOR_EACH (job, struct job, turn, &peer->waiting_jobs) {
-        if (!job->rpc->method->request &&
-            (peer->n_unweighed >= most_unweighed || peer->held_bytes > grpc_peer_share(peer)))
-            return;
-        if (!job->rpc->is_concluded)
-            start(job);
+        if (!has_room(peer))
+            break;
+        start(job);
     }
 }
 
@@ -299,17 +300,20 @@ void job_succeed(struct job *job, const ProtobufCMessage *message)
         job_fail(job);
 }
 
-static void report(const struct job *job)
+static void note_failure(struct job *job)
 {
-    refusals_report(&job->error, &(struct log_fields){job->model, job->version, job->id.text,
-                                                      job->rpc->peer->name.text});
+    const struct rpc *rpc = job->rpc;
+    /* A call that has its status has been counted. */
+    if (rpc->status < 0)
+        refusals_report(&job->error, &(struct log_fields){job->model, job->version, job->id.text,
+                                                          rpc->peer->name.text});
+    note_end(job);
 }
 
 void job_fail_as(struct job *job, enum grpc_status status)
 {
-    report(job);
     job->status = status;
-    job_step_on_loop(job, note_end);
+    job_step_on_loop(job, note_failure);
 }
 
 void job_fail(struct job *job)

@@ -39,16 +39,16 @@ struct job {
     struct scroll_cursor cursor;
     uint64_t needed_until; /* the count of the connection's output that covers its reply */
     struct list link;      /* in the call, while that wants it */
-    struct list turn;      /* among the peer's waiting or spent jobs */
+    struct list turn;      /* among the peer's small, waiting or spent jobs */
 };
 
 /* For the loop. */
 
 /* Takes the message, unless it fails. */
 struct job *job_new(struct rpc *rpc, struct grpc_message *message, struct error *err);
-/* Has it started as soon as the connection's share of memory allows. */
+/* Has it started soon; or if it has tensors, when the connection's share of memory allows. */
 void job_enqueue(struct job *job);
-/* Starts the waiting jobs that may. */
+/* Starts the waiting jobs that may. The touched calls must have advanced. */
 void jobs_start(struct grpc_peer *peer);
 /* Takes it from its call, whether its reply has been sent or not. */
 void job_give_up(struct job *job);

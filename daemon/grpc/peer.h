@@ -32,6 +32,7 @@ struct grpc_peer {
     size_t n_calls;
     uint64_t active_ns; /* when a call last began or a job ended */
 
+    struct list small_jobs;   /* without tensors, which start within this turn */
     struct list waiting_jobs; /* whole messages, for which the connection's share has no room */
     struct list spent_jobs;   /* whose replies the output may still point to */
     size_t n_jobs;

@@ -8,7 +8,9 @@
 #include "daemon/grpc/job.h"
 #include "daemon/util/refusals.h"
 
-enum { SMALL_MESSAGE_BYTES = 64 << 10 };
+enum { SMALL_MESSAGE_BYTES = 64 << 10, PROBE_BYTES = 1 << 10 };
+/* A few probes go uncharged: a server whose memory is all in use is still alive. */
+enum { FREE_PROBES = 4 };
 /* Beyond these, a stream's further messages wait in its window. */
 enum { MAX_JOBS_OF_CALL = 256, MAX_JOBS_OF_PEER = 1024 };
 static const uint64_t POLL_NS = 200 * NS_PER_MS;
@@ -105,11 +107,12 @@ static bool admit(struct rpc *rpc, struct heading *heading, struct error *err)
     if (!rpc->method)
         return error_set(err, ERROR_UNSUPPORTED, "the method %s is not supported", heading->path);
 
-    bool has_tensors = !rpc->method->request;
+    bool has_tensors = !rpc->method->request, is_probe = needed == RIGHT_NONE;
+    size_t small_bytes = is_probe ? PROBE_BYTES : SMALL_MESSAGE_BYTES;
     rpc->intake = (struct grpc_intake){
-        .max_bytes = has_tensors ? door->settings->max_body_bytes : SMALL_MESSAGE_BYTES,
+        .max_bytes = has_tensors ? door->settings->max_body_bytes : small_bytes,
         .setting = has_tensors ? "--max-body-size" : "this method's limit",
-        .budget = grpc_peer_budget(peer),
+        .budget = is_probe && peer->n_calls <= FREE_PROBES ? NULL : grpc_peer_budget(peer),
     };
     return true;
 }

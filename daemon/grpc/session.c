@@ -190,6 +190,7 @@ bool session_open(struct session *session)
     list_init(&peer->touch);
     list_init(&peer->calls);
     list_init(&peer->touched_calls);
+    list_init(&peer->small_jobs);
     list_init(&peer->waiting_jobs);
     list_init(&peer->spent_jobs);
     peer->active_ns = clock_now_ns();

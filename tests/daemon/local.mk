@@ -23,6 +23,8 @@ daemon_tests = \
 	%D%/test_eviction.py \
 	%D%/test_extensions.py \
 	%D%/test_gpu_module.py \
+	%D%/test_grpc.py \
+	%D%/test_grpc_limits.py \
 	%D%/test_installed_files.py \
 	%D%/test_life_cycle.py \
 	%D%/test_limits.py \
@@ -50,4 +52,5 @@ daemon_tests = \
 TESTS += %D%/check_daemon $(daemon_tests)
 EXTRA_DIST += $(daemon_tests) tests/support/frames.py tests/support/observing.py \
 	tests/support/serving.py tests/support/socket_serving.py tests/support/workloads.py tests/support/gpu_serving.py
+EXTRA_DIST += tests/support/grpc_client.py tests/support/grpc_serving.py tests/support/http2.py
 EXTRA_DIST += tests/support/certificates.py tests/support/ensembles.py tests/support/repository.py

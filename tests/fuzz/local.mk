@@ -10,6 +10,8 @@ check_PROGRAMS += %D%/server %D%/client
 %C%_server_SOURCES += %D%/fuzz_exif.c
 %C%_server_SOURCES += %D%/fuzz_ensemble.c
 %C%_server_SOURCES += %D%/fuzz_frames.c
+%C%_server_SOURCES += %D%/fuzz_grpc.c
+%C%_server_SOURCES += %D%/fuzz_grpc_infer.c
 %C%_server_SOURCES += %D%/fuzz_http.c
 %C%_server_SOURCES += %D%/fuzz_image.c
 %C%_server_SOURCES += %D%/fuzz_infer_json.c
@@ -19,6 +21,7 @@ check_PROGRAMS += %D%/server %D%/client
 %C%_server_SOURCES += %D%/fuzz_tflite.c
 %C%_server_LDADD = $(daemon_libs)
 %C%_server_LDFLAGS = $(FUZZER_LDFLAGS)
+%D%/fuzz_grpc_infer.o: protocol/grpc/inference.pb-c.h
 
 %C%_client_SOURCES = $(fuzz_frame)
 %C%_client_SOURCES += %D%/fuzz_client_frames.c

@@ -16,7 +16,7 @@
 static struct settings settings;
 static pthread_t thread;
 static struct sockaddr_un socket_place = {AF_UNIX, "served.sock"};
-static struct sockaddr_in http_place;
+static struct sockaddr_in http_place, grpc_place;
 
 static void *run_daemon(void *unused)
 {
@@ -46,11 +46,12 @@ static int reserve_port(struct sockaddr_in *place)
 static int try_to_connect(enum served_door door)
 {
     bool is_local = door == SERVED_SOCKET;
+    const struct sockaddr_in *place = door == SERVED_GRPC ? &grpc_place : &http_place;
     int fd = socket(is_local ? AF_UNIX : AF_INET, SOCK_STREAM, 0);
     /* Closed connections must not use up the machine's ports. */
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
     if ((is_local ? connect(fd, (struct sockaddr *)&socket_place, sizeof socket_place)
-                  : connect(fd, (struct sockaddr *)&http_place, sizeof http_place)) == 0)
+                  : connect(fd, (struct sockaddr *)place, sizeof *place)) == 0)
         return fd;
     close(fd);
     return -1;
@@ -71,13 +72,14 @@ static bool is_ready(void)
 
 static void start(void)
 {
-    static char http_port[32];
+    static char http_port[32], grpc_port[32];
     static char *const arguments[] = {
         "inferd",
         "--model-repository=models",
         "--model-control-mode=none",
         "--socket=served.sock",
         http_port,
+        grpc_port,
         "--device=cpu",
         "--threads=2",
         "--max-tensor-size=1M",
@@ -85,6 +87,7 @@ static void start(void)
         "--max-request-memory=64M",
     };
     snprintf(http_port, sizeof http_port, "--http-port=%d", reserve_port(&http_place));
+    snprintf(grpc_port, sizeof grpc_port, "--grpc-port=%d", reserve_port(&grpc_place));
     struct error err;
     if (!settings_init(&settings, &err) ||
         !settings_parse(&settings, COUNT_OF(arguments), arguments, &err))
