@@ -48,6 +48,7 @@ provides() {
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev-arm64-cross) aarch64-linux-gnu-gcc -E -include stdio.h - </dev/null ;;
     libclang-rt-dev) test -e "$(clang --print-runtime-dir)/libclang_rt.fuzzer-$(uname -m).a" ;;
+    libb64-0d) /sbin/ldconfig -p | grep -F libb64.so.0d ;;
     libtool) command -v libtoolize ;;
     check) pkg-config --exists check ;;
     protobuf-c-compiler) command -v protoc-c || command -v protoc-gen-c ;;

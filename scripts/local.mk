@@ -4,7 +4,7 @@ EXTRA_DIST += \
 	%D%/lib.sh \
 	%D%/lint \
 	%D%/lint-requirements.txt \
-	%D%/list_operators.py \
+	%D%/list_operators.py %D%/test-interop \
 	%D%/serve \
 	%D%/soak \
 	%D%/test \

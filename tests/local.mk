@@ -29,6 +29,7 @@ check-local:
 endif
 include %D%/console/local.mk
 include %D%/deployment/local.mk
+include %D%/interop/local.mk
 include %D%/soak/local.mk
 
 TEST_EXTENSIONS = .py
