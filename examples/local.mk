@@ -1,8 +1,11 @@
 digitsdir = $(pkgdatadir)/examples/digits
 dist_digits_DATA = \
 	%D%/digits/README.md \
+	%D%/digits/digits.inferd.json \
+	%D%/digits/digits.labels.txt \
 	%D%/digits/digits.onnx \
 	%D%/digits/request.json \
+	%D%/digits/seven.png \
 	%D%/digits/train.py
 
 examplesdir = $(pkgdatadir)/examples

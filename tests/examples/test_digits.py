@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from support.daemon import Daemon, decode_reply
+from support.vision import ask, png
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "digits"
 GRAPH, INITIALIZER, NAME, RAW_DATA = 7, 5, 8, 9  # field numbers of onnx.proto
@@ -66,6 +67,17 @@ class Digits(unittest.TestCase):
         image = np.array(json.loads(request)["inputs"][0]["data"])
         np.testing.assert_allclose(outputs["probabilities"], forward(image), rtol=1e-4)
         self.assertGreater(outputs["probabilities"][0, 2], 0.9)
+
+    def test_the_drawing_is_read_as_a_seven(self):
+        best = ask(self.daemon.client, "digits", "classify", (EXAMPLE / "seven.png").read_bytes())["predictions"][0]
+        self.assertEqual((best["index"], best["label"]), (7, "seven"))
+        self.assertGreater(best["score"], 0.9)
+
+    def test_a_picture_is_dark_ink_with_paper_added_at_its_sides(self):
+        grey = np.random.default_rng(0).integers(0, 256, (32, 20))
+        found = ask(self.daemon.client, "digits", "classify?top=10", png(np.dstack([grey] * 3)))["predictions"]
+        wanted = forward(np.pad(1 - grey / 255, [(0, 0), (6, 6)]))[0]
+        np.testing.assert_allclose([item["score"] for item in found], wanted[[item["index"] for item in found]], 1e-3)
 
     def test_a_batch_of_grey_images_gets_the_plain_answer(self):
         images = np.random.default_rng(0).random((7, 1, 32, 32), np.float32)
