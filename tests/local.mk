@@ -10,6 +10,7 @@ include %D%/cuda/local.mk
 include %D%/protocol/local.mk
 include %D%/daemon/local.mk
 include %D%/daemon/image/local.mk
+include %D%/daemon/vision/local.mk
 include %D%/client/local.mk
 include %D%/examples/local.mk
 include %D%/fuzz/local.mk

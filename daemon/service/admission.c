@@ -259,13 +259,21 @@ static void bind_on_codec(struct task *task)
     bind_and_enqueue(request);
 }
 
+static void submit_images(struct request *request)
+{
+    const struct model_settings *settings = &request->version->settings;
+    request->queued_ns = clock_now_ns();
+    uint64_t deadline_ns = time_after(request->queued_ns, longest_wait_ns(request));
+    if (model_settings_policy(settings, request->priority)->delays_the_late)
+        deadline_ns = time_after(deadline_ns, settings->max_queue_wait_ns);
+    decoding_submit(request, deadline_ns, priority_of(request));
+}
+
 /* A new binding walks the whole graph, which the caller's event loop should not wait for. */
 void service_submit(struct request *request)
 {
     if (photo_is_pending(request)) {
-        request->queued_ns = clock_now_ns();
-        decoding_submit(request, time_after(request->queued_ns, longest_wait_ns(request)),
-                        priority_of(request));
+        submit_images(request);
         return;
     }
     if (request_copied_bytes(request) <= LOOP_COPY_BYTES && request_find_binding(request))

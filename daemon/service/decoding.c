@@ -30,13 +30,13 @@ static void fail(struct request *request)
 /* Whether the request may go on. If not, its reply says why. */
 static bool check_in_time(const struct service *service, struct request *request, uint64_t now_ns)
 {
+    uint64_t wait_ns = request->decoding.deadline_ns - request->queued_ns;
     return outcome_check_wanted(service, request) &&
            (now_ns < request->decoding.deadline_ns ||
             error_set(&request->reply.error, ERROR_DEADLINE,
                       "Request timeout expired: its images were not decoded within %s of %" PRIu64
                       " microseconds",
-                      outcome_name_wait_limit(service, request),
-                      (request->decoding.deadline_ns - request->queued_ns) / NS_PER_US));
+                      outcome_name_wait_limit(service, request, wait_ns), wait_ns / NS_PER_US));
 }
 
 static void leave_line(struct request *request)

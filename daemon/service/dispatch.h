@@ -101,7 +101,8 @@ void outcome_deliver_all(struct list *tickets);
 /* Whether the request is still wanted. If not, its reply says why. */
 bool outcome_check_wanted(const struct service *service, struct request *request);
 /* For messages: the setting that bounds a request's wait, and the one that bounds its queue. */
-const char *outcome_name_wait_limit(const struct service *service, const struct request *request);
+const char *outcome_name_wait_limit(const struct service *service, const struct request *request,
+                                    uint64_t wait_ns);
 const char *outcome_name_length_limit(const struct service *service, const struct request *request);
 /* Fails tickets that the scheduler dropped. Lets go of the lock meanwhile. */
 void outcome_deliver_expired(struct service *service, struct list *tickets);

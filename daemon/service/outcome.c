@@ -45,10 +45,10 @@ const char *outcome_name_length_limit(const struct service *service, const struc
                : "the model's max_queue_length";
 }
 
-const char *outcome_name_wait_limit(const struct service *service, const struct request *request)
+const char *outcome_name_wait_limit(const struct service *service, const struct request *request,
+                                    uint64_t wait_ns)
 {
     const struct model_settings *settings = &request->version->settings;
-    uint64_t wait_ns = request->ticket.deadline_ns - request->queued_ns;
     if (wait_ns == request->timeout_ns)
         return "its timeout parameter";
     if (wait_ns == model_settings_policy(settings, request->priority)->timeout_ns)
@@ -64,12 +64,12 @@ void outcome_deliver_expired(struct service *service, struct list *tickets)
         return;
     LIST_FOR_EACH (ticket, struct ticket, link, tickets) {
         struct request *request = request_of_ticket(ticket);
+        uint64_t wait_ns = ticket->deadline_ns - request->queued_ns;
         if (outcome_check_wanted(service, request))
             error_record(&request->reply.error, ERROR_DEADLINE,
                          "Request timeout expired: it waited in the queue for %s of %" PRIu64
                          " microseconds",
-                         outcome_name_wait_limit(service, request),
-                         (ticket->deadline_ns - request->queued_ns) / NS_PER_US);
+                         outcome_name_wait_limit(service, request, wait_ns), wait_ns / NS_PER_US);
     }
     pthread_mutex_unlock(&service->lock);
     outcome_deliver_all(tickets);

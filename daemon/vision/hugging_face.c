@@ -11,6 +11,7 @@ enum quirk {
     QUIRK_POOLFORMER,   /* resizes by crop_pct */
     QUIRK_LEVIT,        /* resizes a shortest edge by 256/224 */
     QUIRK_MOBILEVIT,    /* never normalises, and flips the channels */
+    QUIRK_SEGFORMER,    /* never crops */
     QUIRK_EFFICIENTNET, /* may subtract 1 after rescaling, and divides by std twice */
 };
 
@@ -46,7 +47,7 @@ static const struct processor {
     {"MobileViT", &HALVES, IMAGE_BICUBIC, 224, 256, false, true, QUIRK_MOBILEVIT},
     {"PoolFormer", &IMAGENET, IMAGE_BICUBIC, 224, 224, false, true, QUIRK_POOLFORMER},
     {"Pvt", &IMAGENET, IMAGE_BICUBIC, 224, 0, true, false, QUIRK_NONE},
-    {"Segformer", &IMAGENET, IMAGE_BILINEAR, 512, 0, true, false, QUIRK_NONE},
+    {"Segformer", &IMAGENET, IMAGE_BILINEAR, 512, 0, true, false, QUIRK_SEGFORMER},
     {"Siglip", &HALVES, IMAGE_BICUBIC, 224, 0, false, false, QUIRK_NONE},
     {"ViT", &HALVES, IMAGE_BILINEAR, 224, 0, true, false, QUIRK_NONE},
 };
@@ -188,7 +189,8 @@ static void read_geometry(struct reading *reading, struct image_recipe *recipe)
     if (read_flag(reading, "do_pad", false))
         refuse(reading, "do_pad", "cannot be followed");
     struct size crop = {0};
-    if (read_flag(reading, "do_center_crop", processor->crops))
+    if (processor->quirk != QUIRK_SEGFORMER &&
+        read_flag(reading, "do_center_crop", processor->crops))
         crop = read_size(reading, "crop_size", processor->crop_size, true);
     /* A class that crops nothing has a square for its default, however it reads a bare size. */
     bool has_square_default = !processor->crop_size && processor->quirk != QUIRK_CONVNEXT;

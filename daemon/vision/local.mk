@@ -10,6 +10,7 @@ daemon_sources += \
 	%D%/reading.c %D%/reading.h \
 	%D%/side_files.c %D%/side_files.h \
 	%D%/tflite_notes.c %D%/tflite_notes.h \
+	%D%/ultralytics.c %D%/ultralytics.h \
 	%D%/vision.c %D%/vision.h \
 	%D%/wishes.c %D%/wishes.h \
 	%D%/wishes_json.c %D%/wishes_json.h \

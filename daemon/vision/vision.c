@@ -10,6 +10,7 @@
 #include "daemon/vision/hugging_face.h"
 #include "daemon/vision/intake.h"
 #include "daemon/vision/tflite_notes.h"
+#include "daemon/vision/ultralytics.h"
 #include "daemon/vision/wishes_json.h"
 
 struct loading {
@@ -20,6 +21,7 @@ struct loading {
 
     struct blob *tflite; /* the model's file, if it is one */
     struct tflite_notes notes;
+    struct ultralytics_notes ultralytics;
     json_t *config; /* Hugging Face's */
     struct port *outputs;
 
@@ -72,7 +74,7 @@ static json_t *read_json(const char *path, struct error *err)
     return root;
 }
 
-static bool open_model_file(struct loading *loading, struct error *err)
+static bool open_model_file(struct loading *loading, bool takes_images, struct error *err)
 {
     const struct model_info *info = loading->sources->info;
     const char *path = loading->sources->files.model_path;
@@ -80,8 +82,12 @@ static bool open_model_file(struct loading *loading, struct error *err)
         region_copy(loading->memory, info->outputs, info->n_outputs, sizeof *info->outputs);
     if (!loading->outputs)
         return error_no_memory(err);
-    if (!path || strcmp(info->format, "tflite") != 0)
+    if (!path)
         return true;
+    if (strcmp(info->format, "tflite") != 0)
+        return !takes_images ||
+               ultralytics_read(path, &loading->ultralytics, loading->memory, err) ||
+               blame(path, err);
     loading->tflite = blob_read(path, err);
     if (!loading->tflite)
         return blame(path, err);
@@ -93,6 +99,14 @@ static bool open_model_file(struct loading *loading, struct error *err)
 }
 
 /* Labels. */
+
+static bool read_embedded_labels(struct loading *loading, struct error *err)
+{
+    struct labels *labels = &loading->labels;
+    return loading->tflite
+               ? tflite_notes_read_labels(&loading->notes, labels, loading->memory, err)
+               : ultralytics_read_labels(&loading->ultralytics, labels, loading->memory, err);
+}
 
 static bool read_labels(struct loading *loading, struct error *err)
 {
@@ -112,9 +126,9 @@ static bool read_labels(struct loading *loading, struct error *err)
         if (!hugging_face_read_labels(loading->config, &loading->labels, loading->memory, err))
             return blame(path, err);
     }
-    if (loading->tflite && !loading->labels.count) {
+    if (!loading->labels.count) {
         snprintf(path, PATH_MAX, "%s", files->model_path);
-        if (!tflite_notes_read_labels(&loading->notes, &loading->labels, loading->memory, err))
+        if (!read_embedded_labels(loading, err))
             return blame(path, err);
     }
     return loading->labels.count || !has_config || loading->config;
@@ -161,12 +175,10 @@ static bool read_hint(struct loading *loading, const struct port *input, size_t 
         json_t *config = read_json(path, err);
         bool ok = config && (hugging_face_read_processor(config, wishes, err) || blame(path, err));
         json_decref(config);
-        if (input->dtype == DTYPE_U8 && input->meaning.quantum == 0) { /* it normalises by itself */
-            wishes_set_values(wishes, 0, 255, (float[3]){0}, (float[]){1, 1, 1});
-        }
         return ok;
     }
     path[0] = '\0';
+    ultralytics_wish(&loading->ultralytics, wishes);
     /* Bytes are fed as they are, as TFLite's own libraries do. */
     return !loading->tflite || input->dtype == DTYPE_U8 ||
            tflite_notes_read_normalization(&loading->notes, index, wishes, err) ||
@@ -192,6 +204,8 @@ static bool gather_wishes(struct loading *loading, const struct port *input, str
                  "; set \"image\" in the model's inferd.json to take its place");
         vision->recipe_fault = warn(loading, &fault);
     }
+    if (input->dtype == DTYPE_U8 && input->meaning.quantum == 0) /* its graph normalises */
+        wishes_set_values(wishes, 0, 255, (float[3]){0}, (float[]){1, 1, 1});
     return !setting.value || wishes_json_apply(setting, wishes, err);
 }
 
@@ -299,12 +313,12 @@ bool vision_load(const struct vision_sources *sources, struct vision_outcome *ou
                  struct region *memory, struct error *err)
 {
     SCOPED(loading) loading = {.sources = sources, .outcome = outcome, .memory = memory};
-    if (!open_model_file(&loading, err))
+    const struct port *input = intake_find(sources->info, sources->setting.value);
+    if (!open_model_file(&loading, input, err))
         return false;
     if (!read_labels(&loading, err))
         loading.labels_fault = warn(&loading, err);
 
-    const struct port *input = intake_find(sources->info, sources->setting.value);
     if (!input && sources->setting.value) {
         error_record(err, ERROR_INVALID,
                      "the model must have one input of FP32, FP16, UINT8 or INT8 that is [N,C,H,W] "

@@ -3,6 +3,7 @@ import gzip
 import numpy as np
 from support.daemon import encode_request
 from support.serving import rows
+from support.vision import encode_images, form, plain
 
 
 def post(path, body=b"", headers=None):
@@ -29,6 +30,10 @@ def seeds():
     yield post("/v2/models/double/infer", gzip.compress(body, mtime=0), {**headers, "Content-Encoding": "gzip"})
     yield post("/v2/models/double/infer", bytes(32), dict.fromkeys(headers, "0"))
     yield post("/v2/systemsharedmemory/region/r/register", b'{"key": "/absent", "offset": 0, "byte_size": 8}')
+    yield post("/v2/models/colours/classify?top=2", plain(3, 2))
+    yield post("/v2/models/colours/detect?threshold=0.5", plain(3, 2))
+    yield post("/v2/models/colours/classify", *form(('name="f"; filename="a.png"', plain(3, 2))))
+    yield post("/v2/models/colours/infer", *encode_images([plain(3, 2), plain(1, 9)]))
     yield post("/v2/cudasharedmemory/unregister")
     yield post("/v2/repository/index", b'{"ready": true}', {"Authorization": "Bearer a", "Expect": "100-continue"})
     yield post("/v2/repository/models/a%20b/load", b'{"parameters": {}}')
