@@ -53,6 +53,7 @@ static struct model *read_model(struct checking *checking, const struct model_so
     return NULL;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): MAX_ENSEMBLE_DEPTH bounds it */
 static struct version *build(struct checking *checking, const char *name,
                              const struct model_source *source, const struct model_file *file,
                              struct error *err);
@@ -128,6 +129,7 @@ static struct version *build(struct checking *checking, const char *name,
     error_no_memory(err);
     return NULL;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 bool check_version(const char *name, const struct model_source *source,
                    const struct model_file *file, const struct settings *settings,

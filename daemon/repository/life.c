@@ -6,6 +6,7 @@
 #include "daemon/repository/state.h"
 #include "daemon/util/log.h"
 
+/* NOLINTNEXTLINE(misc-no-recursion): it follows the nesting, and takes each model once */
 static void unload(struct repository *repository, struct entry *entry, bool takes_members)
 {
     bool is_missing;
@@ -148,14 +149,15 @@ void repository_start(struct repository *repository, void (*started)(void *conte
     task_threads_post(repository->loader, &repository->start, run_first_loads);
 }
 
-/* A model that is loading, evicted, or unloaded on purpose is no fault. */
+/* A model that is loading, evicted, or unloaded on purpose is no fault, and neither is an ensemble
+ * that lacks such a one. */
 static bool check_none_is_down(struct repository *repository, struct error *err)
 {
     bool is_ready = true;
     pthread_mutex_lock(&repository->lock);
     for (size_t i = 0; is_ready && i < repository->n_entries; i++) {
         const struct entry *entry = repository->entries[i];
-        if (entry->fault && !entry_highest(entry))
+        if (entry->fault && !entry_highest(entry) && !entry->awaits_member)
             is_ready =
                 error_set(err, ERROR_UNAVAILABLE,
                           "model '%s' is not ready, and --strict-readiness is set", entry->name);

@@ -362,6 +362,7 @@ static void conclude(struct load *load, bool falls_asleep)
     entry->fault = is_faulty ? mem_strdup(fault->message) : NULL;
     repository->counts.failed_loads += is_news;
     entry->is_loading = entry->is_unloaded = false;
+    entry->awaits_member = is_faulty && members_lack_one(repository, entry);
     entry->is_asleep |= falls_asleep;
     swap(load, &leaving);
     clock_end_waits(repository, entry);

@@ -44,11 +44,13 @@ bool members_join(struct repository *repository, struct version *version, struct
 bool members_are_current(const struct repository *repository, const struct version *version)
 {
     const struct ensemble *ensemble = version->ensemble;
-    for (size_t i = 0; ensemble && i < ensemble->n_steps; i++)
-        if (ensemble->steps[i].member != find_member(repository, ensemble->steps[i].written))
+    for (size_t i = 0; ensemble && i < ensemble->n_steps; i++) {
+        const struct joined_step *step = &ensemble->steps[i];
+        if (step->member != find_member(repository, step->written) ||
+            step->inner != step->member->ensemble)
             return false;
-    struct error ignored;
-    return !ensemble || ensemble_check_nesting(ensemble, version->name, &ignored);
+    }
+    return true;
 }
 
 /* Loading. */
@@ -152,17 +154,34 @@ void members_drop_stale(struct repository *repository, struct entry *entry)
     }
 }
 
-/* Returns an entry where that failed, or NULL. */
+/* The inner ensembles go first, or a request could meet two versions of one member. Returns the
+ * innermost entry for which it failed, or NULL. */
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_ENSEMBLE_DEPTH bounds it */
+static struct entry *rejoin(struct repository *repository, struct version *version, int depth)
+{
+    const struct ensemble *ensemble = version->ensemble;
+    for (size_t i = 0; ensemble && depth < MAX_ENSEMBLE_DEPTH && i < ensemble->n_steps; i++) {
+        struct version *member = find_member(repository, ensemble->steps[i].written);
+        struct entry *stale = member ? rejoin(repository, member, depth + 1) : NULL;
+        if (stale)
+            return stale;
+    }
+    struct error ignored; /* its load will meet the fault again, and report it */
+    if (members_are_current(repository, version) || members_join(repository, version, &ignored))
+        return NULL;
+    return entry_find(repository, version->name);
+}
+
 static struct entry *rejoin_all(struct repository *repository)
 {
-    struct entry *stale = NULL;
-    struct error ignored; /* its load will meet the fault again, and report it */
-    for (size_t i = 0; i < repository->n_entries; i++)
-        LIST_FOR_EACH (resident, struct resident, link, &repository->entries[i]->residents)
-            if (!members_are_current(repository, resident->version) &&
-                !members_join(repository, resident->version, &ignored))
-                stale = repository->entries[i];
-    return stale;
+    struct entry *first = NULL;
+    for (size_t i = 0; i < repository->n_entries; i++) {
+        LIST_FOR_EACH (resident, struct resident, link, &repository->entries[i]->residents) {
+            struct entry *stale = rejoin(repository, resident->version, 1);
+            first = first ? first : stale;
+        }
+    }
+    return first;
 }
 
 /* An ensemble that failed, and of which a member has come or changed since. */
@@ -231,17 +250,27 @@ bool members_is_listed(const struct repository *repository, const struct entry *
     return members_find_ensemble(repository, member) != NULL;
 }
 
-static void pass_to_steps(struct repository *repository, const struct version *version,
+bool members_lack_one(const struct repository *repository, const struct entry *entry)
+{
+    for (size_t i = 0; i < entry->members.count; i++) {
+        const struct entry *member = entry_find(repository, entry->members.items[i]);
+        if (member && (member->is_unloaded || member->awaits_member))
+            return true;
+    }
+    return false;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_ENSEMBLE_DEPTH bounds it */
+static void pass_to_steps(struct repository *repository, const struct ensemble *ensemble,
                           uint64_t used_ns, bool holds)
 {
-    for (size_t i = 0; version->ensemble && i < version->ensemble->n_steps; i++) {
-        const struct version *member = version->ensemble->steps[i].member;
-        struct entry *entry = entry_find(repository, member->name);
+    for (size_t i = 0; ensemble && i < ensemble->n_steps; i++) {
+        struct entry *entry = entry_find(repository, ensemble->steps[i].member->name);
         if (entry) {
             entry->used_ns = MAX(entry->used_ns, used_ns);
             entry->is_held |= holds;
         }
-        pass_to_steps(repository, member, used_ns, holds);
+        pass_to_steps(repository, ensemble->steps[i].inner, used_ns, holds);
     }
 }
 
@@ -249,6 +278,6 @@ void members_pass_down(struct repository *repository, struct entry *entry, bool 
 {
     pthread_mutex_lock(&repository->lock);
     LIST_FOR_EACH (resident, struct resident, link, &entry->residents)
-        pass_to_steps(repository, resident->version, entry->used_ns, holds);
+        pass_to_steps(repository, resident->version->ensemble, entry->used_ns, holds);
     pthread_mutex_unlock(&repository->lock);
 }

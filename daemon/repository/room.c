@@ -139,6 +139,7 @@ static void mark_held(struct repository *repository)
     }
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_ENSEMBLE_DEPTH bounds it */
 static void evict(struct repository *repository, struct entry *entry, const char *why)
 {
     members_pass_down(repository, entry, false);

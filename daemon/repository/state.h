@@ -19,10 +19,11 @@ struct resident {
 struct entry {
     struct list residents; /* the highest version first */
     bool is_loading;
-    bool is_asleep;   /* it has no residents, and a request will load it */
-    bool is_unloaded; /* by a call */
-    int64_t number;   /* of the version last served */
-    char *fault;      /* why the last load failed, or NULL */
+    bool is_asleep;     /* it has no residents, and a request will load it */
+    bool is_unloaded;   /* by a call */
+    bool awaits_member; /* an ensemble that is down as a call has unloaded one */
+    int64_t number;     /* of the version last served */
+    char *fault;        /* why the last load failed, or NULL */
     int max_waits;
     uint64_t max_wait_ns;
 
@@ -148,6 +149,8 @@ struct entry *members_find_ensemble(const struct repository *repository,
                                     const struct entry *member);
 /* Whether there is one, or one that a request would wake. */
 bool members_is_listed(const struct repository *repository, const struct entry *member);
+/* Whether a call has unloaded one of its members, or of theirs. */
+bool members_lack_one(const struct repository *repository, const struct entry *entry);
 /* Makes the entry's last use count for its members, and for theirs, and perhaps holds them. */
 void members_pass_down(struct repository *repository, struct entry *entry, bool holds);
 

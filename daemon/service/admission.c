@@ -72,6 +72,7 @@ static bool check_room(struct request *request, bool hides_priority)
 }
 
 /* An ensemble has no queue. It turns away at once what a later step would, after work in vain. */
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_ENSEMBLE_DEPTH bounds it */
 static bool check_room_in_steps(struct request *request, bool hides_priority)
 {
     const struct ensemble *ensemble = request->version->ensemble;

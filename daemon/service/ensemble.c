@@ -332,8 +332,9 @@ bool ensemble_refuse_depth(struct error *err)
     return error_set(err, ERROR_INVALID, "ensembles nest more than %d deep", MAX_ENSEMBLE_DEPTH);
 }
 
-static bool check_level(const struct ensemble *ensemble, const char *name, int depth,
-                        size_t *n_steps, struct error *err)
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_ENSEMBLE_DEPTH bounds it */
+static bool check_nesting(const struct ensemble *ensemble, const char *name, int depth,
+                          size_t *n_steps, struct error *err)
 {
     *n_steps += ensemble->n_steps;
     if (depth > MAX_ENSEMBLE_DEPTH)
@@ -343,18 +344,13 @@ static bool check_level(const struct ensemble *ensemble, const char *name, int d
                          "it has more than %d steps, with those of the ensembles in it",
                          MAX_ENSEMBLE_STEPS);
     for (size_t i = 0; i < ensemble->n_steps; i++) {
-        const struct version *member = ensemble->steps[i].member;
-        if (strcmp(member->name, name) == 0)
+        const struct joined_step *step = &ensemble->steps[i];
+        if (strcmp(step->member->name, name) == 0)
             return ensemble_refuse_itself(name, err);
-        if (member->ensemble && !check_level(member->ensemble, name, depth + 1, n_steps, err))
+        if (step->inner && !check_nesting(step->inner, name, depth + 1, n_steps, err))
             return false;
     }
     return true;
-}
-
-bool ensemble_check_nesting(const struct ensemble *ensemble, const char *name, struct error *err)
-{
-    return check_level(ensemble, name, 1, &(size_t){0}, err);
 }
 
 /* Labels. */
@@ -451,7 +447,9 @@ static bool allocate_parts(struct ensemble *ensemble, const struct version *vers
         if (!joints)
             return false;
         ensemble->steps[ensemble->n_steps++] = (struct joined_step){
-            written, version_retain(members[i]), joints, .outputs = joints + written->n_inputs};
+            written, version_retain(members[i]),
+            members[i]->ensemble ? ensemble_retain(members[i]->ensemble) : NULL, joints,
+            .outputs = joints + written->n_inputs};
         n_tensors += written->n_outputs;
     }
     ensemble->tensors = region_new(memory, n_tensors + 1, sizeof *ensemble->tensors);
@@ -470,7 +468,7 @@ struct ensemble *ensemble_new(struct version *version, struct version *const *me
         return NULL;
     }
     SCOPED(joining) joining = {version, .ensemble = ensemble};
-    bool is_good = ensemble_check_nesting(ensemble, version->name, err) &&
+    bool is_good = check_nesting(ensemble, version->name, 1, &(size_t){0}, err) &&
                    join_steps(&joining, err) && sort_steps(&joining, err) &&
                    find_always_needed(ensemble, version->ports.n_outputs, err) &&
                    (version->ensemble ? check_same_labels(ensemble, version, err)
@@ -484,12 +482,15 @@ struct ensemble *ensemble_retain(struct ensemble *ensemble)
     return ensemble;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_ENSEMBLE_DEPTH bounds it */
 void ensemble_free(struct ensemble *ensemble)
 {
     if (!ensemble || atomic_fetch_sub(&ensemble->references, 1) > 1)
         return;
-    for (size_t i = 0; i < ensemble->n_steps; i++)
+    for (size_t i = 0; i < ensemble->n_steps; i++) {
+        ensemble_free(ensemble->steps[i].inner);
         version_free(ensemble->steps[i].member);
+    }
     region_clear(&ensemble->memory);
     mem_free(ensemble);
 }

@@ -34,6 +34,7 @@ struct joint {
 struct joined_step {
     const struct ensemble_step *written;
     struct version *member;
+    struct ensemble *inner;         /* the member's steps at the time, if it is an ensemble */
     struct joint *inputs, *outputs; /* as many as are written */
     bool is_always_needed;          /* whichever outputs a request wants */
 };
@@ -56,9 +57,7 @@ struct ensemble *ensemble_retain(struct ensemble *ensemble);
 void ensemble_free(struct ensemble *ensemble);
 DEFINE_OWNED(ensemble);
 
-/* Fails if the ensemble of that name would contain itself, or be too deep or too large. */
-bool ensemble_check_nesting(const struct ensemble *ensemble, const char *name, struct error *err);
-/* Two of its messages, for those who meet such a fault on their way to the members. */
+/* Two faults of ensemble_new, for those who meet them on their way to the members. */
 bool ensemble_refuse_itself(const char *name, struct error *err);
 bool ensemble_refuse_depth(struct error *err);
 /* Marks the steps that the marked tensors need, and the tensors that those steps read. */

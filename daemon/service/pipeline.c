@@ -23,9 +23,9 @@ struct slot {
 
 struct stage {
     struct pipeline *pipeline;
-    enum { STAGE_IDLE, STAGE_PENDING, STAGE_SUBMITTED } state;
-    struct request *request;
-    uint64_t waited_ns; /* before its own queue */
+    bool is_pending;         /* needed, and not yet begun */
+    struct request *request; /* from then until its answer is taken */
+    uint64_t waited_ns;      /* before its own queue */
     atomic_bool has_answer;
 };
 
@@ -122,6 +122,7 @@ static bool fill_step(const struct pipeline *pipeline, const struct joined_step 
     if (whole->timeout_ns)
         request->timeout_ns = whole->timeout_ns - MIN(stage->waited_ns, whole->timeout_ns - 1);
     request->is_step = true;
+    request->inner = step->inner;
     request->done = on_step_done;
     request->context = stage;
     return true;
@@ -145,19 +146,19 @@ static void submit_step(struct pipeline *pipeline, size_t index, bool is_alone)
     struct applicant applicant = {whole->client, feed_for(whole, step, is_alone),
                                   .priority = whole->priority};
     struct error err;
+    stage->is_pending = false;
     stage->request = service_open(whole->service, step->member, &applicant, &err);
     if (!stage->request) {
         fail_step(pipeline, step, &err);
         return;
     }
-    stage->state = STAGE_SUBMITTED;
-    pipeline->n_submitted++;
     if (!fill_step(pipeline, step, stage, &err)) {
         request_refuse(stage->request, &err);
-        stage->request->context = stage;
-        on_step_done(stage->request);
+        fail_step(pipeline, step, &stage->request->reply.error);
+        request_free(MOVE(stage->request));
         return;
     }
+    pipeline->n_submitted++;
     if (pipeline->n_left_in_place) {
         pipeline->n_left_in_place--;
         stage->request->worker = whole->worker;
@@ -193,7 +194,6 @@ static void end_step(struct pipeline *pipeline, size_t index)
     else
         fail_step(pipeline, step, &stage->request->reply.error);
     request_free(MOVE(stage->request));
-    stage->state = STAGE_IDLE;
     pipeline->n_submitted--;
     for (size_t i = 0; i < step->written->n_inputs; i++) {
         struct slot *slot = &pipeline->slots[step->inputs[i].tensor];
@@ -205,7 +205,7 @@ static void end_step(struct pipeline *pipeline, size_t index)
 static bool can_begin(const struct pipeline *pipeline, size_t index)
 {
     const struct joined_step *step = &pipeline->ensemble->steps[index];
-    bool can = pipeline->stages[index].state == STAGE_PENDING;
+    bool can = pipeline->stages[index].is_pending;
     for (size_t i = 0; can && i < step->written->n_inputs; i++)
         can = pipeline->slots[step->inputs[i].tensor].is_made;
     return can;
@@ -326,7 +326,7 @@ static void plan(struct pipeline *pipeline, bool *tensors_needed)
         if (!steps_needed[index])
             continue;
         const struct joined_step *step = &ensemble->steps[index];
-        pipeline->stages[index] = (struct stage){pipeline, .state = STAGE_PENDING};
+        pipeline->stages[index] = (struct stage){pipeline, .is_pending = true};
         for (size_t i = 0; i < step->written->n_inputs; i++)
             pipeline->slots[step->inputs[i].tensor].readers++;
     }
@@ -360,7 +360,8 @@ void pipeline_start(struct request *request)
     if (!request->queued_ns) /* else its wait began with its images' */
         request->queued_ns = request->started_ns;
     pthread_mutex_lock(&service->lock);
-    struct ensemble *ensemble = ensemble_retain(request->version->ensemble);
+    struct ensemble *ensemble =
+        ensemble_retain(request->inner ? request->inner : request->version->ensemble);
     pthread_mutex_unlock(&service->lock);
     struct pipeline *pipeline = pipeline_new(request, ensemble, &request->reply.error);
     ensemble_free(ensemble);

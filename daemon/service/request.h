@@ -64,6 +64,7 @@ struct request {
     struct source *sources;    /* one for each of the version's input ports, or NULL */
     struct binding *binding;   /* an ensemble has none, */
     struct pipeline *pipeline; /* but this */
+    struct ensemble *inner;    /* for a step that is an ensemble: the steps that the whole knows */
     bool is_step;              /* of an ensemble, so each output has memory of its own */
     struct photo *photo;       /* after photo_ask */
     struct {

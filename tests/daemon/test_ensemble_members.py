@@ -107,7 +107,7 @@ class Checks(RepositoryTest):
 
 class Calls(RepositoryTest):
     def setUp(self):
-        self.start()
+        self.start("--strict-readiness")
         self.daemon.add("first", scaling_model(2))
         self.daemon.add("second", scaling_model(3))
         put_ensemble(self.models, "both", chain("first", "second"))
@@ -139,6 +139,7 @@ class Calls(RepositoryTest):
         self.assertEqual(in_memory(self.daemon), {"first"})
         self.assertEqual(answer_or_status(factor_of, self.client, "outer"), 503)
         self.assertIn("step 2 (model 'second'): that model was unloaded", reason(self.daemon, "outer"))
+        self.assertTrue(self.client.get("/v2/health/ready")["ready"])
         self.assertEqual(reload(self.daemon)["failed"], 0)
         self.assertEqual(in_memory(self.daemon), {"first"})
         self.client.load("second")
@@ -158,6 +159,7 @@ class Calls(RepositoryTest):
         self.daemon.load("second", one_node_model("Neg", dtype=np.int32), version=4)
         self.assertEqual(answer_or_status(factor_of, self.client, "outer"), 503)
         self.assertIn("its input 'x' is INT32", reason(self.daemon, "both"))
+        self.assertEqual(answer_or_status(self.client.get, "/v2/health/ready"), 503)
 
     def test_a_step_may_name_a_version(self):
         self.daemon.add("first", scaling_model(5), version=2)
