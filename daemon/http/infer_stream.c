@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "daemon/http/inference.h"
 #include "daemon/net/stream.h"
+#include "daemon/service/photo.h"
 #include "daemon/service/request_wire.h"
 #include "protocol/json_string.h"
 
@@ -222,12 +223,24 @@ static void fetch(struct task *task)
     loop_dispatch(streaming->venue->loop, task, start);
 }
 
+static void on_images_decoded(struct request *request)
+{
+    struct streaming *streaming = request->context;
+    if (request->reply.error.code != ERROR_NONE)
+        request_conclude(request);
+    loop_post(streaming->venue->loop, &streaming->task, start);
+}
+
 static void decode(struct task *task)
 {
     struct streaming *streaming = CONTAINER_OF(task, struct streaming, task);
+    struct request *request = streaming->inference->request;
+    request->context = streaming;
     if (!inference_decode(streaming->inference, streaming->exchange))
         loop_dispatch(streaming->venue->loop, task, start);
-    else if (request_fetch_is_heavy(streaming->inference->request))
+    else if (photo_is_pending(request))
+        service_decode(request, on_images_decoded);
+    else if (request_fetch_is_heavy(request))
         task_threads_post(service_codecs(streaming->venue->service), task, fetch);
     else
         fetch(task);

@@ -132,14 +132,17 @@ static bool prepare(struct load *load, const struct model_file *file, struct err
     struct version *version = resident->version;
     if (!version)
         return false;
+    /* This reads the model's file once more, and those beside it. */
+    bool fits =
+        model_source_fit(&load->source, repository->settings, version->model, &version->settings,
+                         err) &&
+        model_source_add_vision(&load->source, version->name, version->model ? file->path : NULL,
+                                version->model, &version->settings, &resident->sources, err);
     if (resident->sources.paths.failed || resident->model_files.paths.failed)
         return error_no_memory(err);
     if (footprint_has_changed(&resident->sources))
         return error_set(err, ERROR_UNAVAILABLE, "its files changed while they were read");
-    if (!model_source_fit(&load->source, repository->settings, version->model, &version->settings,
-                          err) ||
-        !model_source_add_vision(&load->source, version->name, version->model ? file->path : NULL,
-                                 version->model, &version->settings, &resident->sources, err)) {
+    if (!fits) {
         load->has_bad_settings |= model_source_is_mistake(&load->source, err);
         return false;
     }

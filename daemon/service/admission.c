@@ -19,10 +19,15 @@ static bool is_full(const struct queue *queue)
     return queue->length >= queue->max_length;
 }
 
-static bool lacks_memory(const struct service *service, const struct queue *queue)
+static bool is_memory_tight(const struct service *service)
 {
     size_t limit_bytes = service->budget.limit_bytes;
-    return queue->length && service->budget.used_bytes > limit_bytes - limit_bytes / WORKERS_PART;
+    return service->budget.used_bytes > limit_bytes - limit_bytes / WORKERS_PART;
+}
+
+static bool lacks_memory(const struct service *service, const struct queue *queue)
+{
+    return queue->length && is_memory_tight(service);
 }
 
 static bool refuse(struct request *request, const char *remark)
@@ -33,8 +38,9 @@ static bool refuse(struct request *request, const char *remark)
     if (!is_full(queue))
         return error_set(err, ERROR_UNAVAILABLE,
                          "%zu requests wait%s, %zu bytes of memory are in use, and %s is %zu",
-                         queue->length, remark, (size_t)service->budget.used_bytes,
-                         service->budget.setting, (size_t)service->budget.limit_bytes);
+                         queue->length + request->version->undecoded_requests, remark,
+                         (size_t)service->budget.used_bytes, service->budget.setting,
+                         (size_t)service->budget.limit_bytes);
     int limit = request->version->settings.max_queue_length;
     return error_set(err, ERROR_UNAVAILABLE,
                      "Exceeds maximum queue size: %zu requests wait%s, and %s is %d", queue->length,
@@ -60,6 +66,9 @@ static bool check_room(struct request *request, bool hides_priority)
 {
     const struct service *service = request->service;
     const struct queue *queue = &request->version->queue;
+    /* Files that wait must leave memory for decoding them. */
+    if (!queue->length && request->version->undecoded_requests && is_memory_tight(service))
+        return refuse(request, "");
     request->must_displace = lacks_memory(service, queue);
     if ((!is_full(queue) && !request->must_displace) || queue_find_feed(queue, request->feed))
         return true;
@@ -260,8 +269,21 @@ static void bind_on_codec(struct task *task)
     bind_and_enqueue(request);
 }
 
-static void submit_images(struct request *request)
+static void submit_decoded(struct request *request)
 {
+    if (request->reply.error.code == ERROR_NONE) {
+        service_submit(request);
+        return;
+    }
+    request->held_bytes = request->charged_bytes;
+    if (request->bound)
+        request->bound(request);
+    outcome_deliver(request);
+}
+
+void service_decode(struct request *request, void (*then)(struct request *request))
+{
+    request->decoding.then = then;
     const struct model_settings *settings = &request->version->settings;
     request->queued_ns = clock_now_ns();
     uint64_t deadline_ns = time_after(request->queued_ns, longest_wait_ns(request));
@@ -274,7 +296,7 @@ static void submit_images(struct request *request)
 void service_submit(struct request *request)
 {
     if (photo_is_pending(request)) {
-        submit_images(request);
+        service_decode(request, submit_decoded);
         return;
     }
     if (request_copied_bytes(request) <= LOOP_COPY_BYTES && request_find_binding(request))

@@ -19,14 +19,6 @@ static struct request *request_of_link(const struct list *link)
     return CONTAINER_OF(link, struct request, decoding.link);
 }
 
-static void fail(struct request *request)
-{
-    request->held_bytes = request->charged_bytes;
-    if (request->bound)
-        request->bound(request);
-    outcome_deliver(request);
-}
-
 /* Whether the request may go on. If not, its reply says why. */
 static bool check_in_time(const struct service *service, struct request *request, uint64_t now_ns)
 {
@@ -54,22 +46,22 @@ static size_t count_served(const struct decoding *decoding, uint64_t client)
     return count;
 }
 
-static bool goes_before(const struct decoding *decoding, const struct request *a,
-                        const struct request *b)
-{
-    if (a->decoding.priority != b->decoding.priority)
-        return a->decoding.priority < b->decoding.priority;
-    return a->client != b->client &&
-           count_served(decoding, a->client) < count_served(decoding, b->client);
-}
-
 /* The most urgent, then one whose client holds the fewest threads, then the oldest. */
 static struct request *take_next(struct decoding *decoding)
 {
     struct request *next = NULL;
-    for (struct list *link = decoding->line.next; link != &decoding->line; link = link->next)
-        if (!next || goes_before(decoding, request_of_link(link), next))
-            next = request_of_link(link);
+    size_t fewest = 0;
+    LIST_FOR_EACH (request, struct request, decoding.link, &decoding->line) {
+        bool is_more_urgent = !next || request->decoding.priority < next->decoding.priority;
+        if (!is_more_urgent && (fewest == 0 || request->client == next->client ||
+                                request->decoding.priority > next->decoding.priority))
+            continue;
+        size_t served = count_served(decoding, request->client);
+        if (is_more_urgent || served < fewest) {
+            next = request;
+            fewest = served;
+        }
+    }
     if (next)
         leave_line(next);
     return next;
@@ -82,15 +74,12 @@ static void work(struct task *task)
     pthread_mutex_lock(&service->lock);
     while ((decoder->request = take_next(&service->decoding))) {
         pthread_mutex_unlock(&service->lock);
-        bool is_decoded = request_fetch_inputs(decoder->request, &decoder->request->reply.error);
+        request_fetch_inputs(decoder->request, &decoder->request->reply.error);
         pthread_mutex_lock(&service->lock);
         struct request *request = MOVE(decoder->request);
-        bool may_go_on = check_in_time(service, request, clock_now_ns()) && is_decoded;
+        check_in_time(service, request, clock_now_ns()); /* which explains a stop */
         pthread_mutex_unlock(&service->lock);
-        if (may_go_on)
-            service_submit(request);
-        else
-            fail(request);
+        request->decoding.then(request);
         pthread_mutex_lock(&service->lock);
     }
     decoder->is_awake = false;
@@ -137,7 +126,7 @@ void decoding_submit(struct request *request, uint64_t deadline_ns, uint64_t pri
     }
     pthread_mutex_unlock(&service->lock);
     if (!is_taken)
-        fail(request);
+        request->decoding.then(request);
 }
 
 void decoding_cancel(struct service *service, struct request *request)
@@ -145,7 +134,7 @@ void decoding_cancel(struct service *service, struct request *request)
     leave_line(request);
     outcome_check_wanted(service, request);
     pthread_mutex_unlock(&service->lock);
-    fail(request);
+    request->decoding.then(request);
 }
 
 void decoding_expire(struct service *service, uint64_t now_ns)
@@ -172,7 +161,7 @@ void decoding_expire(struct service *service, uint64_t now_ns)
     watcher_set_alarm(service, MAX(next_ns, now_ns + NS_PER_MS));
     for (struct list *link; (link = list_pop(&expired));) {
         pthread_mutex_unlock(&service->lock);
-        fail(request_of_link(link));
+        request_of_link(link)->decoding.then(request_of_link(link));
         pthread_mutex_lock(&service->lock);
     }
 }

@@ -111,7 +111,7 @@ void outcome_explain_stop(const struct runner *runner, struct request *request);
 
 /* decoding.c */
 
-/* These three must not have the lock. The third submits the request again when it has tensors. */
+/* These three must not have the lock. The third is service_decode's work. */
 bool decoding_start(struct service *service, int n_threads, struct error *err);
 void decoding_end(struct service *service);
 void decoding_submit(struct request *request, uint64_t deadline_ns, uint64_t priority);

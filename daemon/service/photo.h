@@ -16,10 +16,11 @@ bool photo_check_question(const struct version *version, const struct question *
 bool photo_ask(struct request *request, const struct question *question, const void *bytes,
                size_t size_bytes, struct error *err);
 
-/* The rest is for the service. */
-
 /* Whether the request has images that are yet to be decoded. */
 bool photo_is_pending(const struct request *request);
+
+/* The rest is for the service. */
+
 /* Gives the port its tensor, with a row for each image. Never on an event loop. */
 bool photo_decode(struct request *request, const struct port *port,
                   const struct string_tensor *images, struct error *err);

@@ -70,6 +70,7 @@ struct request {
     struct {
         struct list link;
         uint64_t deadline_ns, priority;
+        void (*then)(struct request *request);
         bool is_waiting;
     } decoding; /* of its images, under the service's lock */
     void *output_memory;

@@ -55,6 +55,9 @@ struct request *service_open(struct service *service, struct version *version,
 size_t service_connection_share(const struct service *service);
 /* Calls the request's `done` exactly once: on any thread, and maybe before it returns. */
 void service_submit(struct request *request);
+/* For a caller that needs the tensors before it submits: decodes the images of a request for which
+ * photo_is_pending, and calls `then` likewise. A fault is in the reply, and is not yet counted. */
+void service_decode(struct request *request, void (*then)(struct request *request));
 /* Hastens `done`, whether the request is still being filled, waits or runs. */
 void service_cancel(struct request *request);
 

@@ -1,5 +1,6 @@
 """Images behind the door: batches, limits, deadlines, cancellation and fairness."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,18 @@ class Inputs(ImageTest):
 
         wait_until(run_together, "the three to merge")
 
+    def test_a_stream_takes_images_too(self):
+        def stream(images):
+            return self.client.send("POST", "/v2/models/m/infer_stream", *encode_images(images))[0].splitlines()
+
+        lines = map(json.loads, stream([plain(size, 3, (size, 0, 0)) for size in range(1, 41)]))
+        reds = [
+            red for line in lines for output in line.get("outputs", []) for red in output["data"][:: SIDE * SIDE * 3]
+        ]
+        self.assertEqual(reds, list(range(1, 41)))
+        with self.refusal(415, "unsupported_media", "model 'm': input 'x', image 0"):
+            stream([b"text"])
+
     def test_a_fault_names_its_image(self):
         with self.refusal(415, "unsupported_media", "input 'x', image 1"):
             infer_images(self.client, "m", [plain(1, 1), b"text"])
@@ -108,8 +121,10 @@ class Patience(ImageTest):
         return holders
 
     def test_a_deadline_stops_the_decoding(self):
-        with self.counted("timeout_parameter"), self.refusal(504, "deadline", "not decoded within"):
-            infer_images(self.client, "m", self.endless, parameters={"timeout": 20_000})
+        request = encode_images(self.endless, parameters={"timeout": 20_000})
+        for route in ("infer", "infer_stream"):
+            with self.counted("timeout_parameter"), self.refusal(504, "deadline", "not decoded within"):
+                self.client.send("POST", f"/v2/models/m/{route}", *request)
 
     def test_while_images_hold_their_threads_the_rest_goes_on(self):
         holders = self.hold_decoders()
