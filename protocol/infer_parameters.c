@@ -60,11 +60,6 @@ static bool check_harmless(const struct parameter *parameter, struct error *err)
 {
     if (!is_in_use(parameter))
         return true;
-    if (is_named(parameter, "sequence_id") || is_named(parameter, "sequence_start") ||
-        is_named(parameter, "sequence_end"))
-        return error_set(err, ERROR_UNSUPPORTED,
-                         "parameter \"%s\" asks for the sequence extension, which is not supported",
-                         parameter->key);
     if (is_named(parameter, "classification"))
         return error_set(err, ERROR_INVALID, "parameter \"classification\" belongs to an output");
     if (is_named(parameter, "shared_memory_region"))

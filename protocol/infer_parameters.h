@@ -1,6 +1,6 @@
 /* protocol/infer_parameters.h: what the parameters of an infer call mean, however they travelled.
- * Start from {0}, and pass each parameter in turn. Unknown ones are ignored, but one that would
- * change the answer and cannot be honoured is refused. */
+ * Start from {0}, and pass each parameter in turn. Unknown ones are ignored, and so are
+ * those of Triton's sequences, as no model keeps state. One in the wrong place is refused. */
 #pragma once
 #include <stdint.h>
 

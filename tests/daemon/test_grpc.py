@@ -180,8 +180,6 @@ class Inference(GrpcTest):
             with self.subTest(words), self.failure(INVALID_ARGUMENT, "model 'double'", words):
                 channel.call("ModelInfer", field(1, "double") + fields)
         self.assertEqual(self.client.stats("double")["inference_stats"]["fail"]["count"], before + len(cases))
-        with self.failure(UNIMPLEMENTED, "sequence"):
-            channel.infer("double", rows(1), sequence_id=4)
         with self.failure(NOT_FOUND, "Request for unknown model"):
             channel.infer("double", rows(1), version="7")
         with self.failure(RESOURCE_EXHAUSTED, "names, shapes and parameters"):

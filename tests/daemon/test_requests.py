@@ -205,11 +205,13 @@ class Inference(ServingTest):
             with raw.makefile("rb") as stream:
                 self.assertRegex(stream.read(), b"^HTTP/1.1 400")
 
+    def test_a_sequence_means_nothing_to_a_model_without_state(self):
+        sequence = {"sequence_id": 7, "sequence_start": True, "sequence_end": False}
+        np.testing.assert_array_equal(self.client.infer("double", rows(1), parameters=sequence)["y"], 2 * rows(1)["x"])
+
     def test_what_would_change_the_answer_is_refused_by_name(self):
         with self.refusal(501, "unsupported", "shared_memory_region"):
             self.post(GOOD, outputs=[{"name": "y", "parameters": {"shared_memory_region": "r"}}])
-        with self.refusal(501, "unsupported", "sequence_id"):
-            self.post(GOOD, parameters={"sequence_id": 7})
         with self.refusal(501, "unsupported", "Content-Encoding", "br"):
             self.client.send("POST", INFER, b"...", {"Content-Encoding": "br"})
 

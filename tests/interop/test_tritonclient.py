@@ -190,7 +190,10 @@ class Common:
         self.assert_refused(invalid, "INPUT1", infer, "simple", self.inputs(INPUT0=A))
         many = np.zeros((9, 16), np.int32)
         self.assert_refused(invalid, "max_batch_size", infer, "simple", self.inputs(INPUT0=many, INPUT1=many))
-        self.assert_refused((501, "UNIMPLEMENTED"), "sequence", infer, "double", self.inputs(x=X), sequence_id=5)
+
+    def test_a_sequence_is_ignored(self):
+        result = self.client.infer("double", self.inputs(x=X), sequence_id=5, sequence_start=True)
+        assert_array_equal(result.as_numpy("y"), 2 * X)
 
     def register_region(self, name, size):
         key = f"/inferd-interop-{uuid.uuid4()}"

@@ -272,8 +272,6 @@ TEST(parameters_that_would_change_the_answer_are_not_ignored)
                    ERROR_INVALID, "input 'x': parameter \"classification\"");
     ASSERT_REFUSED(t, decode(&t, "{'inputs':[],'parameters':{'shared_memory_region':'r'}}"),
                    ERROR_INVALID, "shared_memory_region");
-    ASSERT_REFUSED(t, decode(&t, "{'inputs':[],'parameters':{'sequence_id':'s'}}"),
-                   ERROR_UNSUPPORTED, "sequence_id");
 }
 
 #define BINARY_INPUT(name, type, shape, size)                 \
