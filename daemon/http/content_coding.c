@@ -1,8 +1,15 @@
 #include "daemon/http/content_coding.h"
 
+#include <string.h>
+
 #include "base/mem.h"
+#include "daemon/http/traffic.h"
+#include "daemon/net/listener.h"
 
 enum { LOOP_DEFLATE_BYTES = 8 << 10 }; /* some 100 microseconds */
+enum { PACKET_BYTES = 1 << 10 };       /* with its headers, less goes in one packet anyway */
+/* Within a data centre a round trip takes less, and the links are faster than zlib. */
+enum { DISTANT_ROUND_TRIP_US = 3000 };
 
 static void inflate_body(struct exchange *exchange)
 {
@@ -34,6 +41,41 @@ void content_coding_inflate(struct exchange *exchange)
 {
     exchange->is_coding = true;
     exchange_offload(exchange, inflate_body);
+}
+
+/* Most libraries send a list unbidden, but these two a lone gzip. */
+static bool always_asks_for_gzip(const struct exchange *exchange)
+{
+    static const char *const libraries[] = {"Go-http-client/", "okhttp/"};
+    const char *agent = exchange_header(exchange, MHD_HTTP_HEADER_USER_AGENT);
+    for (size_t i = 0; agent && i < COUNT_OF(libraries); i++)
+        if (strncmp(agent, libraries[i], strlen(libraries[i])) == 0)
+            return true;
+    return false;
+}
+
+static bool is_deliberate(const struct exchange *exchange, struct acceptance acceptance)
+{
+    return acceptance.refuses_identity ||
+           (acceptance.n_codings == 1 &&
+            !(acceptance.best == CODING_GZIP && always_asks_for_gzip(exchange)));
+}
+
+static bool is_distant(const struct exchange *exchange)
+{
+    int fd = MHD_get_connection_info(exchange->mhd, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    return socket_is_exposed(fd) && traffic_read(fd).least_round_trip_us >= DISTANT_ROUND_TRIP_US;
+}
+
+void content_coding_negotiate(struct exchange *exchange)
+{
+    struct acceptance acceptance =
+        coding_read_acceptance(exchange_header(exchange, MHD_HTTP_HEADER_ACCEPT_ENCODING));
+    if (acceptance.best == CODING_IDENTITY ||
+        !(is_deliberate(exchange, acceptance) || is_distant(exchange)))
+        return;
+    exchange->packing.coding = acceptance.best;
+    exchange->packing.least_bytes = acceptance.refuses_identity ? 0 : PACKET_BYTES;
 }
 
 static enum MHD_Result copy_header(void *exchange, enum MHD_ValueKind kind UNUSED, const char *name,
@@ -68,10 +110,7 @@ void content_coding_deflate(struct exchange *exchange)
     const struct packing *packing = &exchange->packing;
     if (!packing->pieces || !exchange->response)
         return;
-    size_t size_bytes = 0;
-    for (size_t i = 0; i < packing->n_pieces; i++)
-        size_bytes += packing->pieces[i].iov_len;
-    exchange->is_coding = size_bytes > LOOP_DEFLATE_BYTES;
+    exchange->is_coding = packing->size_bytes > LOOP_DEFLATE_BYTES;
     if (exchange->is_coding)
         exchange_offload(exchange, deflate_answer);
     else

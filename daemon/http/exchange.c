@@ -173,9 +173,9 @@ static void keep_for_packing(struct exchange *exchange, const struct MHD_IoVec *
                              size_t count)
 {
     struct packing *packing = &exchange->packing;
-    if (packing->is_allowed)
-        packing->coding = coding_choose(exchange_header(exchange, MHD_HTTP_HEADER_ACCEPT_ENCODING));
-    if (packing->coding == CODING_IDENTITY)
+    for (size_t i = 0; i < count; i++)
+        packing->size_bytes += pieces[i].iov_len;
+    if (packing->coding == CODING_IDENTITY || packing->size_bytes < packing->least_bytes)
         return;
     packing->pieces = mem_new(count, sizeof *packing->pieces);
     packing->n_pieces = count;

@@ -48,15 +48,15 @@ struct exchange {
         size_t limit, capacity, padding;
         const char *limit_name;
         char *memory;
-        enum coding coding; /* identity by the time of `handle` */
+        enum coding coding; /* undone by the time of `handle` */
     } body;
 
     /* See content_coding.h. */
     struct packing {
-        bool is_allowed; /* by the route */
         enum coding coding;
+        size_t least_bytes;   /* of an answer that is worth it */
         struct iovec *pieces; /* of an answer that is yet to be compressed */
-        size_t n_pieces;
+        size_t n_pieces, size_bytes;
         struct coded packed;
     } packing;
     bool is_coding; /* suspended for that, and not by the route */

@@ -151,7 +151,7 @@ static enum MHD_Result on_whole_body(struct connection *connection)
     pace_rest(&connection->pace);
     if (!exchange->status && connection->lobby->is_stopping)
         refuse(exchange, "the server is shutting down");
-    if (!exchange->status && exchange->body.coding != CODING_IDENTITY)
+    if (!exchange->status && exchange->body.size && exchange->body.coding != CODING_IDENTITY)
         content_coding_inflate(exchange);
     else if (!exchange->status)
         exchange->handle(exchange);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/http/console.h"
+#include "daemon/http/content_coding.h"
 #include "daemon/http/control.h"
 #include "daemon/http/infer.h"
 #include "daemon/http/infer_stream.h"
@@ -226,11 +227,11 @@ void routes_admit(struct exchange *exchange, const char *method)
         return;
     }
     exchange->handle = route->handle;
-    /* As in Triton, only a model's answers are compressed: its asyncio client inflates no others.
-     */
-    exchange->packing.is_allowed = route->admit != NULL;
-    if (route->admit)
+    if (route->admit) {
+        /* Only a model's answers are compressed: Triton's asyncio client inflates no others. */
+        content_coding_negotiate(exchange);
         route->admit(exchange);
-    else if (!exchange_expect_body(exchange, SMALL_BODY_BYTES, "this route's limit", 0, &err))
+    } else if (!exchange_expect_body(exchange, SMALL_BODY_BYTES, "this route's limit", 0, &err)) {
         exchange_fail(exchange, &err);
+    }
 }

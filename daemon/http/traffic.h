@@ -5,6 +5,7 @@
 
 struct traffic {
     uint64_t received_bytes, acknowledged_bytes;
+    uint32_t least_round_trip_us;
 };
 
 struct traffic traffic_read(int fd);

@@ -98,8 +98,7 @@ bool activation_is_used(const struct activation *activation)
 bool activation_is_exposed(const struct activation *activation, enum socket_role role)
 {
     for (size_t i = 0; i < activation->count; i++)
-        if (activation->sockets[i].role == role &&
-            listening_socket_is_exposed(activation->sockets[i].fd))
+        if (activation->sockets[i].role == role && socket_is_exposed(activation->sockets[i].fd))
             return true;
     return false;
 }

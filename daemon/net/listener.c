@@ -223,10 +223,10 @@ const char *listener_name(const struct listener *listener)
 
 bool listener_is_exposed(const struct listener *listener)
 {
-    return listening_socket_is_exposed(listener->fd);
+    return socket_is_exposed(listener->fd);
 }
 
-bool listening_socket_is_exposed(int fd)
+bool socket_is_exposed(int fd)
 {
     struct sockaddr_storage own = {0};
     getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own});

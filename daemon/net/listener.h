@@ -25,4 +25,4 @@ void listener_free(struct listener *listener);
 const char *listener_name(const struct listener *listener);
 /* Whether other machines can reach it. */
 bool listener_is_exposed(const struct listener *listener);
-bool listening_socket_is_exposed(int fd);
+bool socket_is_exposed(int fd); /* one that listens, or is connected */

@@ -67,18 +67,24 @@ static int read_weight(const char *at)
     return weight;
 }
 
-enum coding coding_choose(const char *accepted)
+struct acceptance coding_read_acceptance(const char *accepted)
 {
-    enum coding best = CODING_IDENTITY;
-    int best_weight = 0;
+    struct acceptance acceptance = {.best = CODING_IDENTITY};
+    int best_weight = 0, identity_weight = -1, others_weight = -1;
     for (const char *at = accepted; at && *at; at += strcspn(at, ",")) {
         at += strspn(at, ", \t");
         size_t length = strcspn(at, ",; \t");
         int weight = read_weight(at + length);
-        if (weight > best_weight && find_coding(at, length, &best))
+        acceptance.n_codings += length && weight;
+        if (is_word(at, length, names[CODING_IDENTITY]))
+            identity_weight = weight;
+        if (is_word(at, length, "*"))
+            others_weight = weight;
+        if (weight > best_weight && find_coding(at, length, &acceptance.best))
             best_weight = weight;
     }
-    return best;
+    acceptance.refuses_identity = (identity_weight < 0 ? others_weight : identity_weight) == 0;
+    return acceptance;
 }
 
 void coded_clear(struct coded *coded)

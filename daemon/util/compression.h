@@ -10,8 +10,15 @@ enum coding { CODING_IDENTITY, CODING_GZIP, CODING_DEFLATE };
 const char *coding_name(enum coding coding);
 /* Reads a Content-Encoding or grpc-encoding, which may be NULL. False if it is none of ours. */
 bool coding_parse(const char *name, enum coding *coding);
-/* The first with the highest q-value in an Accept-Encoding, which may be NULL. */
-enum coding coding_choose(const char *accepted);
+
+struct acceptance {
+    enum coding best; /* the first of ours with the highest q-value */
+    size_t n_codings; /* that it accepts, ours or not */
+    bool refuses_identity;
+};
+
+/* Reads an Accept-Encoding, which may be NULL. */
+struct acceptance coding_read_acceptance(const char *accepted);
 
 /* Bytes that are charged to a budget. Start from {.budget}, which may be NULL. */
 struct coded {

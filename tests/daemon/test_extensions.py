@@ -14,6 +14,7 @@ from support.swatches import load_swatch_models, scores_of, swatch
 
 INFER = "/v2/models/double/infer"
 RAW = {HEADER_LENGTH: "0"}
+MANY_ROWS = rows(*range(100))  # enough for an answer that is worth compressing
 
 
 def identity_model(dtype, shape=("N", "C")):
@@ -211,15 +212,15 @@ class Compression(ServingTest):
             ("/v1/models/double:predict", b'{"instances": [[1, 2, 3, 4]]}'),
         ]:
             with self.subTest(path):
-                packed = self.post(gzip.compress(body), "gzip", {"Accept-Encoding": "deflate"}, path)[0]
+                packed = self.post(gzip.compress(body), "gzip", {"Accept-Encoding": "deflate, identity;q=0"}, path)[0]
                 self.assertEqual(zlib.decompress(packed), self.client.send("POST", path, body)[0])
 
     def test_a_compressed_request_loads_its_model_on_demand(self):
-        body, headers = encode_request(rows(1), parameters=PATIENT)
+        body, headers = encode_request(MANY_ROWS, parameters=PATIENT)
         headers |= {"Content-Encoding": "gzip", "Accept-Encoding": "gzip"}
         with Daemon("--model-repository", self.daemon.repository, "--load-on-demand", repository=False) as daemon:
             packed, got = daemon.client.send("POST", INFER, gzip.compress(body), headers)
-        np.testing.assert_array_equal(decode_reply(gzip.decompress(packed), got)[1]["y"], 2 * rows(1)["x"])
+        np.testing.assert_array_equal(decode_reply(gzip.decompress(packed), got)[1]["y"], 2 * MANY_ROWS["x"])
 
     def test_the_limit_holds_to_the_byte_after_inflating(self):
         body = encode_request(rows(1), binary=False)[0]
@@ -235,33 +236,57 @@ class Compression(ServingTest):
         for body, words in [
             (plain, "not valid gzip"),
             (packed[:-1], "cut short"),
-            (b"", "cut short"),
+            (b"", "empty"),
             (packed + b"more", "4 bytes follow"),
             (packed[:-8] + bytes(4) + packed[-4:], "data check"),
         ]:
             with self.subTest(words), self.refusal(400, "invalid", "double", words):
                 self.post(body, "gzip")
 
-    def test_the_answer_has_the_coding_that_is_preferred(self):
-        body = encode_request(rows(1), binary=False)[0]
+    def test_a_call_without_a_body_may_name_a_coding(self):
+        """Clients set their headers once, for all calls."""
+        self.assertEqual(self.client.send("GET", "/v2/health/live", None, {"Content-Encoding": "gzip"})[0], b'{"live":true}')
+
+    def coding_of(self, accepted, inputs=MANY_ROWS, agent="test"):
+        headers = {"Accept-Encoding": accepted, "User-Agent": agent}
+        return self.client.send("POST", INFER, encode_request(inputs, binary=False)[0], headers)[1]["Content-Encoding"]
+
+    def test_an_answer_is_compressed_when_that_is_asked_for_on_purpose(self):
         for accepted, want in [
             ("gzip", "gzip"),
-            ("deflate, gzip", "deflate"),
-            ("br, zstd, GZIP, deflate", "gzip"),
-            ("gzip;q=0.1,deflate", "deflate"),
-            ("gzip ; q=0.25, deflate;Q=0.251", "deflate"),
+            ("deflate,", "deflate"),
+            ("gzip;q=0, deflate", "deflate"),
+            ("deflate, gzip, identity;q=0", "deflate"),
+            ("br, zstd, GZIP, deflate, *;q=0", "gzip"),
+            ("identity;q=0,gzip;q=0.1,deflate", "deflate"),
+            ("gzip ; q=0.25, deflate;Q=0.251, identity;q=0.0", "deflate"),
             ("gzip;q=0, deflate;q=0.000", None),
-            ("gzip;q=0.5, identity", None),
-            ("gzipped, br, *", None),
+            ("gzip;q=0.5, identity, *;q=0", None),
+            ("gzipped", None),
+            ("*", None),
         ]:
             with self.subTest(accepted):
-                headers = self.client.send("POST", INFER, body, {"Accept-Encoding": accepted})[1]
-                self.assertEqual(headers["Content-Encoding"], want)
+                self.assertEqual(self.coding_of(accepted), want)
+
+    def test_what_libraries_ask_for_unbidden_stays_plain_on_loopback(self):
+        for agent, accepted in [
+            ("python-requests/2.32.3", "gzip, deflate"),
+            ("Mozilla/5.0", "gzip, deflate, br, zstd"),
+            ("Ruby", "gzip;q=1.0,deflate;q=0.6,identity;q=0.3"),
+            ("Go-http-client/1.1", "gzip"),
+            ("okhttp/4.12.0", "gzip"),
+        ]:
+            with self.subTest(agent):
+                self.assertIsNone(self.coding_of(accepted, agent=agent))
+
+    def test_a_tiny_answer_stays_plain_unless_that_is_refused(self):
+        self.assertIsNone(self.coding_of("gzip", rows(1)))
+        self.assertEqual(self.coding_of("gzip, identity;q=0", rows(1), "Go-http-client/1.1"), "gzip")
 
     def test_answers_inflate_to_the_plain_ones(self):
         noise = np.random.default_rng(4).standard_normal((9000, 4), np.float32)
         mixed = np.concatenate([noise, np.zeros_like(noise), noise])
-        for x, binary, most in [(noise[:1], False, 2), (noise, False, 0.6), (noise, True, 1.01), (mixed, True, 0.95)]:
+        for x, binary, most in [(noise[:40], False, 1), (noise, False, 0.6), (noise, True, 1.01), (mixed, True, 0.95)]:
             body, headers = encode_request({"x": x}, binary)
             plain, plain_headers = self.client.send("POST", INFER, body, headers)
             for coding, unpack in (("gzip", gzip.decompress), ("deflate", zlib.decompress)):
@@ -274,7 +299,7 @@ class Compression(ServingTest):
 
     def test_errors_and_reports_stay_plain(self):
         """tritonclient's asyncio client accepts gzip on every call, but inflates only infer's answers."""
-        accepted = {"Accept-Encoding": "gzip, deflate"}
+        accepted = {"Accept-Encoding": "gzip, identity;q=0"}
         for method, path in (("GET", "/v2"), ("POST", "/v2/repository/index")):
             self.assertNotIn("Content-Encoding", self.client.send(method, path, None, accepted)[1])
         with self.refusal(400, "invalid", "inputs"):

@@ -26,7 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     AUTO_FREE char *header = mem_strndup((const char *)data, size);
     enum coding coding;
-    FUZZ_CHECK(header && coding_name(coding_choose(header)));
+    FUZZ_CHECK(header && coding_name(coding_read_acceptance(header).best));
     FUZZ_CHECK(!coding_parse(header, &coding) || coding_name(coding));
 
     struct budget budget = {.limit_bytes = 64 << 20, .setting = "the budget"};
