@@ -177,9 +177,8 @@ static bool fill_request(struct inference *inference, struct exchange *exchange,
     struct request *request = inference->request;
     if (exchange->body.size && json_size(exchange) == 0) {
         call->parameters.binary_outputs = true;
-        return raw_request_fill(request,
-                                (struct byte_string){exchange->body.data, exchange->body.size},
-                                exchange->venue->settings->max_tensor_bytes, err);
+        return raw_request_fill(
+            request, (struct byte_string){exchange->body.data, exchange->body.size}, err);
     }
     if (!(inference->is_predict ? decode_predict(exchange, inference, err)
                                 : decode_call(exchange, call, err)))

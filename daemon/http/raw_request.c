@@ -1,6 +1,8 @@
 #include "daemon/http/raw_request.h"
 
+#include "daemon/image/image.h"
 #include "daemon/service/model_config.h"
+#include "daemon/service/request_wire.h"
 
 /* A batch is one row, as in Triton, unless nothing else can vary. */
 static bool find_open_axis(const struct version *version, struct shape *shape, int *open_axis)
@@ -43,28 +45,35 @@ static bool fit_shape(const struct version *version, struct tensor *tensor, size
     return true;
 }
 
-static bool fill(struct request *request, struct byte_string body, size_t max_tensor_bytes,
-                 struct error *err)
-{
-    const struct ports *ports = &request->version->ports;
-    if (ports->n_inputs != 1)
-        return error_set(err, ERROR_INVALID, "the model must have one input, but has %zu",
-                         ports->n_inputs);
-    if (body.size > max_tensor_bytes)
-        return error_set(err, ERROR_TOO_LARGE,
-                         "the tensor has %zu bytes, but --max-tensor-size is %zu", body.size,
-                         max_tensor_bytes);
-    const struct port *port = ports->inputs;
-    struct tensor tensor = {port->dtype, port->shape, (void *)body.data};
-    request->has_raw_inputs = port->dtype == DTYPE_BOOL;
-    return fit_shape(request->version, &tensor, body.size, err) &&
-           request_set_input(request, port->name, &tensor, err);
-}
-
-bool raw_request_fill(struct request *request, struct byte_string body, size_t max_tensor_bytes,
+static bool set_image(struct request *request, const char *name, struct byte_string file,
                       struct error *err)
 {
-    if (fill(request, body, max_tensor_bytes, err))
+    struct byte_string *item = request_allocate(request, sizeof *item, err);
+    if (!item)
+        return false;
+    *item = file;
+    return request_set_strings(request, name, &(struct string_tensor){{1, {1}}, item}, err);
+}
+
+static bool fill(struct request *request, struct byte_string body, struct error *err)
+{
+    const struct version *version = request->version;
+    if (version->ports.n_inputs != 1)
+        return error_set(err, ERROR_INVALID, "the model must have one input, but has %zu",
+                         version->ports.n_inputs);
+    const struct port *port = version->ports.inputs;
+    struct tensor tensor = {port->dtype, port->shape, (void *)body.data};
+    /* Pixels may begin like a file, so the length decides first. */
+    if (!fit_shape(version, &tensor, body.size, err))
+        return version->settings.vision && image_has_signature(body.data, body.size) &&
+               set_image(request, port->name, body, err);
+    request->has_raw_inputs = port->dtype == DTYPE_BOOL;
+    return request_set_input(request, port->name, &tensor, err);
+}
+
+bool raw_request_fill(struct request *request, struct byte_string body, struct error *err)
+{
+    if (fill(request, body, err))
         return true;
     error_prefix(err, "Inference-Header-Content-Length is 0, which makes this a raw request");
     return false;

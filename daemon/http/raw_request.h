@@ -4,5 +4,4 @@
 
 /* Works out the shape from the size. The body is not empty, is aligned to any element, and is
  * borrowed until `done`. */
-bool raw_request_fill(struct request *request, struct byte_string body, size_t max_tensor_bytes,
-                      struct error *err);
+bool raw_request_fill(struct request *request, struct byte_string body, struct error *err);

@@ -133,6 +133,13 @@ class RawAndBytes(ServingTest):
         with self.refusal(400, "invalid", "raw request", "more than one size"):
             self.post_raw("loose", bytes(16))
 
+    def test_a_raw_body_may_be_an_image_file(self):
+        load_swatch_models(self.daemon)
+        outputs = decode_reply(*self.client.send("POST", "/v2/models/colours/infer", swatch((200, 0, 50)), RAW))[1]
+        np.testing.assert_allclose(outputs["scores"], [scores_of((200, 0, 50))], rtol=1e-5)
+        with self.refusal(400, "invalid", "raw request", "17 bytes"):
+            self.post_raw("colours", bytes(17))
+
     def test_images_read_the_same_in_every_form_of_bytes(self):
         load_swatch_models(self.daemon)
         colours = [(200, 0, 50), (10, 250, 90)]
