@@ -232,11 +232,10 @@ static const char *original_place(const struct envelope *envelope, const char *s
 bool envelope_parse(struct envelope *envelope, const char *text, size_t size,
                     const struct infer_limits *limits, struct error *err)
 {
-    if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0))
-        return error_set(err, ERROR_INVALID, "the JSON is in UTF-16: send it as UTF-8");
-    const char *start = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
-    const char *first = json_skip_space(start, text + size);
-    if (first == text + size || (*first != '{' && *first != '['))
+    const char *start = json_find_start(text, text + size, err);
+    if (!start)
+        return false;
+    if (start == text + size || (*start != '{' && *start != '['))
         return error_set(err, ERROR_INVALID,
                          "the body is not JSON, or not an object: expected {\"inputs\": [...]}");
 

@@ -8,9 +8,6 @@
 #include "protocol/strings_json.h"
 #include "protocol/tensor_json.h"
 
-/* The envelope's numbers are doubles, which count exactly up to here. */
-#define MAX_EXACT_COUNT 0x1p53
-
 struct decoder {
     struct infer_call *call;
     const struct infer_limits *limits;

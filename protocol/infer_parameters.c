@@ -6,10 +6,6 @@
 #include "base/checked.h"
 #include "base/clock.h"
 
-/* JSON's numbers come as doubles, which count exactly up to here. No size, time or priority means
- * anything else for being larger. */
-#define MAX_EXACT_COUNT 0x1p53
-
 static bool is_named(const struct parameter *parameter, const char *key)
 {
     return strcmp(parameter->key, key) == 0;

@@ -6,6 +6,10 @@
 
 #include "base/error.h"
 
+/* JSON's numbers come as doubles, which count exactly up to here. No size, time or priority means
+ * anything else for being larger. */
+#define MAX_EXACT_COUNT 0x1p53
+
 struct parameter {
     const char *key;
     enum {

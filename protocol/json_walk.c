@@ -44,6 +44,24 @@ static bool check_depth(const struct json_walk *walk, const char *at, ptrdiff_t 
                      at - walk->text, limits->depth_setting, limits->max_depth);
 }
 
+const char *json_take_word(const char *at, const char *end, const char *word)
+{
+    size_t length = strlen(word);
+    return at && (size_t)(end - at) >= length && memcmp(at, word, length) == 0
+               ? json_skip_space(at + length, end)
+               : NULL;
+}
+
+const char *json_find_start(const char *text, const char *end, struct error *err)
+{
+    if (json_take_word(text, end, "\xff\xfe") || json_take_word(text, end, "\xfe\xff")) {
+        error_record(err, ERROR_INVALID, "the JSON is in UTF-16: send it as UTF-8");
+        return NULL;
+    }
+    const char *after_mark = json_take_word(text, end, "\xef\xbb\xbf");
+    return after_mark ? after_mark : json_skip_space(text, end);
+}
+
 const char *json_skip_string(const char *at, const char *end)
 {
     while ((at = memchr(at + 1, '"', (size_t)(end - at - 1)))) {

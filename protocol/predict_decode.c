@@ -27,14 +27,6 @@ struct decoder {
     size_t row; /* stays 0 unless the rows are named */
 };
 
-static const char *take_word(const char *at, const char *end, const char *word)
-{
-    size_t length = strlen(word);
-    return at && (size_t)(end - at) >= length && memcmp(at, word, length) == 0
-               ? json_skip_space(at + length, end)
-               : NULL;
-}
-
 static bool is_object_of_inputs(const char *at, const char *end)
 {
     return at < end && *at == '{' && !strings_json_skip_b64(at, end, NULL);
@@ -183,8 +175,8 @@ static bool visit_tensors(struct json_walk *walk, struct decoder *d)
 {
     const char *label = d->form == PREDICT_ROWS ? "instances" : "inputs";
     if (d->form == PREDICT_ROWS) {
-        const char *first = take_word(walk->at, walk->end, "[");
-        if (!first || take_word(first, walk->end, "]"))
+        const char *first = json_take_word(walk->at, walk->end, "[");
+        if (!first || json_take_word(first, walk->end, "]"))
             return error_set(walk->err, ERROR_INVALID,
                              "\"instances\" must be an array of at least one row");
         d->has_named_rows = is_object_of_inputs(first, walk->end);
@@ -217,7 +209,7 @@ static bool visit_member(struct json_walk *walk, void *context)
 {
     struct decoder *d = context;
     bool has_rows = json_walk_key_is(walk, "instances");
-    if (json_walk_go(walk, take_word(walk->at, walk->end, "null")))
+    if (json_walk_go(walk, json_take_word(walk->at, walk->end, "null")))
         return true; /* generated clients write that for what is absent */
     if (json_walk_key_is(walk, "signature_name"))
         return check_signature(walk);
@@ -271,11 +263,8 @@ static bool fill_inputs(struct json_walk *walk, struct decoder *d)
 /* As in TensorFlow Serving, what follows the closing brace is ignored. */
 static bool read_call(struct json_walk *walk, struct decoder *d)
 {
-    const char *text = walk->text, *end = walk->end;
-    if (take_word(text, end, "\xff\xfe") || take_word(text, end, "\xfe\xff"))
-        return error_set(walk->err, ERROR_INVALID, "the JSON is in UTF-16: send it as UTF-8");
-    if (!json_walk_go(walk, take_word(text, end, "\xef\xbb\xbf")))
-        json_walk_go(walk, text);
+    if (!json_walk_go(walk, json_find_start(walk->text, walk->end, walk->err)))
+        return false;
     const char *root = walk->at;
     if (json_walk_sees(walk, '{') && !json_walk_members(walk, visit_member, d))
         return false;

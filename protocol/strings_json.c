@@ -12,14 +12,6 @@
 
 enum { ESCAPE_BYTES = 6, HIGH_SURROGATE = 0xd800, LOW_SURROGATE = 0xdc00, SURROGATES = 0x400 };
 
-static const char *take_word(const char *at, const char *end, const char *word)
-{
-    size_t length = strlen(word);
-    return at && (size_t)(end - at) >= length && memcmp(at, word, length) == 0
-               ? json_skip_space(at + length, end)
-               : NULL;
-}
-
 /* These two find the text between the quotes, and return where the element ends. */
 
 static const char *find_string(const char *at, const char *end, struct byte_string *text)
@@ -32,7 +24,7 @@ static const char *find_string(const char *at, const char *end, struct byte_stri
 
 static const char *find_b64(const char *at, const char *end, struct byte_string *text)
 {
-    at = take_word(take_word(take_word(at, end, "{"), end, "\"b64\""), end, ":");
+    at = json_take_word(json_take_word(json_take_word(at, end, "{"), end, "\"b64\""), end, ":");
     at = find_string(at, end, text);
     at = at ? json_skip_space(at, end) : end;
     return at < end && *at == '}' ? at + 1 : NULL;

@@ -53,20 +53,6 @@ static void answer(struct exchange *exchange)
     infer_call_clear(&inference->call);
 }
 
-static void answer_on_loop(struct task *task)
-{
-    struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
-    answer(exchange);
-    exchange_resume(exchange);
-}
-
-static void answer_on_codec(struct task *task)
-{
-    struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
-    answer(exchange);
-    exchange_resume_soon(exchange);
-}
-
 static void on_done(struct request *request)
 {
     struct exchange *exchange = request->context;
@@ -76,11 +62,7 @@ static void on_done(struct request *request)
         inference_describe(inference, &request->reply);
         is_heavy |= inference_max_text_bytes(inference) > LOOP_JSON_OUT_BYTES;
     }
-    if (is_heavy)
-        task_threads_post(service_codecs(exchange->venue->service), &exchange->task,
-                          answer_on_codec);
-    else
-        loop_post(exchange->venue->loop, &exchange->task, answer_on_loop);
+    exchange_finish(exchange, answer, is_heavy);
 }
 
 /* The way in. */
