@@ -9,5 +9,5 @@
 void model_config_print_json(const struct version *version, struct buffer *out);
 /* The fields of a binary ModelConfig, without a tag or a length before them. */
 void model_config_encode(const struct version *version, struct buffer *out);
-/* Clients take the first size for the batch if this is above 0, and need to be told it if not. */
+/* Above 0 if the first size of every tensor is a batch. */
 int model_config_max_batch_size(const struct version *version);

@@ -75,6 +75,23 @@ class Placement(DeviceTest):
             with self.refusal("first", "cuda:0", "--device"):
                 load_with(daemon, "first", dense_model(), device="cuda:0")
 
+    def test_instance_groups_choose_the_device(self):
+        warm_up = "model_warmup { inputs { key: 'x' value { dims: 64 zero_data: true } } }"
+        with GpuDaemon("cuda", gpus=2) as daemon:
+            for groups, devices in (
+                ("{ kind: KIND_CPU count: 2 }", ["cpu"]),
+                ("{ kind: KIND_GPU gpus: 1 }", ["cuda:1"]),
+                ("{ kind: KIND_GPU gpus: 7 }", ["cuda:0", "cuda:1"]),
+                ("{ gpus: 1 }, { gpus: 0 }", ["cuda:0", "cuda:1"]),
+            ):
+                daemon.add("dense", dense_model())
+                (daemon.repository / "dense/config.pbtxt").write_text(f"instance_group [ {groups} ] {warm_up}")
+                daemon.client.load("dense")
+                check_answer(daemon.client)
+                self.assertEqual(daemon.devices(), devices, groups)
+                (group,) = daemon.client.get("/v2/models/dense/config")["instance_group"]
+                self.assertEqual(group["kind"], "KIND_CPU" if devices == ["cpu"] else "KIND_GPU")
+
     def test_many_clients_get_their_own_answers_from_one_pool(self):
         def converse(count):
             with Client(daemon.port) as client:
