@@ -49,8 +49,8 @@ static bool check_string(const ProtobufCFieldDescriptor *field, struct span text
     return true;
 }
 
-/* Checks the declared fields and measures them, or else copies them to `out`. No message that we
- * declare can hold its own kind, so the depth is bounded. */
+/* Checks the declared fields and measures them, or else copies them to `out`. */
+/* NOLINTNEXTLINE(misc-no-recursion): no message that we declare can hold its own kind */
 static bool sift(const ProtobufCMessageDescriptor *descriptor, struct span message, uint8_t *out,
                  size_t *size, struct error *err)
 {

@@ -45,7 +45,7 @@ static void check_echo(const struct grpc_call *call, const struct grpc_input *in
     const Oip__StreamResponse *read =
         proto_decode(&memory, &oip__stream_response__descriptor,
                      (struct span){(const uint8_t *)joined.data, joined.size}, &err);
-    FUZZ_CHECK(read && read->response->n_outputs == 1);
+    FUZZ_CHECK(joined.data && read && read->response->n_outputs == 1);
     FUZZ_CHECK(strcmp(read->response->outputs[0]->name, input->name) == 0);
     FUZZ_CHECK(memcmp(joined.data + joined.size - raw.size, raw.data, raw.size) == 0);
 }
