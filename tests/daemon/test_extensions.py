@@ -252,7 +252,8 @@ class Compression(ServingTest):
 
     def test_a_call_without_a_body_may_name_a_coding(self):
         """Clients set their headers once, for all calls."""
-        self.assertEqual(self.client.send("GET", "/v2/health/live", None, {"Content-Encoding": "gzip"})[0], b'{"live":true}')
+        body = self.client.send("GET", "/v2/health/live", None, {"Content-Encoding": "gzip"})[0]
+        self.assertEqual(strict_json(body), {"live": True})
 
     def coding_of(self, accepted, inputs=MANY_ROWS, agent="test"):
         headers = {"Accept-Encoding": accepted, "User-Agent": agent}
