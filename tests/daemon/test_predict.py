@@ -1,5 +1,6 @@
 """TensorFlow Serving's REST API, and what KServe's first protocol adds to it."""
 
+import base64
 import json
 
 import numpy as np
@@ -7,6 +8,7 @@ from support.daemon import DTYPES, HEADER_LENGTH, strict_json, wait_until
 from support.onnx_writer import Graph
 from support.repository import POLLING, RepositoryTest, put
 from support.serving import ServingTest, one_node_model, scaling_model
+from support.swatches import colour_model, scores_of, swatch
 
 
 def pair_model():
@@ -80,6 +82,22 @@ class Predict(PredictTest):
     def test_non_finite_numbers_are_bare_words(self):
         reply = self.post("double", '{"instances": [[NaN, Infinity, -Infinity, 1]]}')
         self.assertEqual(reply, b'{"predictions":[[NaN,Infinity,-Infinity,2.0]]}')
+
+    def test_b64_values_are_images(self):
+        self.daemon.load("colours", colour_model())
+        colours = [(200, 10, 0), (3, 4, 250)]
+        small, large = swatch(colours[0]), swatch(colours[1], 2000, 1000)
+        photos = [{"b64": base64.urlsafe_b64encode(small).decode()}, {"b64": base64.encodebytes(large).decode()}]
+        for body, n_rows in [
+            ({"instances": photos}, 2),
+            ({"instances": [{"pixels": photo} for photo in photos]}, 2),
+            ({"inputs": {"pixels": photos}}, 2),
+            ({"inputs": photos[0]}, 1),
+        ]:
+            (scores,) = self.predict("colours", body).values()
+            np.testing.assert_allclose(scores, [scores_of(colour) for colour in colours[:n_rows]], rtol=1e-5)
+        with self.refusal(415, "unsupported_media"):
+            self.post("colours", {"instances": [{"b64": base64.b64encode(b"GIF89a" + bytes(30)).decode()}]})
 
     def test_what_writers_add_changes_nothing(self):
         for text in [

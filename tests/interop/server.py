@@ -1,16 +1,15 @@
 """A model repository as a team that runs Triton has it, and a daemon that serves it under Triton's flags."""
 
 import re
-import struct
 import tempfile
 import unittest
-import zlib
 from pathlib import Path
 
 import numpy as np
 from support.daemon import DTYPES, Daemon, wait_until
 from support.onnx_writer import Graph
 from support.serving import endless_model, one_node_model, scaling_model
+from support.swatches import box_model, colour_model
 
 LABELS = ["ant", "bee", "crème brûlée", "dog"]
 CONFIGS = {
@@ -75,32 +74,6 @@ def simple_model():
     return graph.to_bytes()
 
 
-def colour_model():
-    """A classifier of photos, whose classes are red, green and blue."""
-    graph = Graph()
-    pixels = graph.node("Cast", graph.input("x", np.uint8, ["N", 8, 8, 3]), to=1)
-    graph.output(graph.node("ReduceMean", pixels, axes=[1, 2], keepdims=0, outputs="y"))
-    return graph.to_bytes()
-
-
-def boxes_model():
-    """A detector that always finds one box: its corners, score and class."""
-    graph = Graph()
-    pixels = graph.node("Cast", graph.input("x", np.uint8, [1, 32, 32, 3]), to=1)
-    zero = graph.node("Mul", graph.node("ReduceMean", pixels, keepdims=0), np.float32(0))
-    graph.output(graph.node("Add", zero, np.float32([[[8, 8, 24, 16, 0.75, 2]]]), outputs="y"))
-    return graph.to_bytes()
-
-
-def plain_png(colour, side=20):
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    header = struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
-    rows = zlib.compress((b"\0" + bytes(colour) * side) * side)
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
-
-
 def write_repository(folder):
     files = {
         "simple/1/model.onnx": simple_model(),
@@ -111,7 +84,7 @@ def write_repository(folder):
         "pipeline/1/.keep": b"",
         "large/1/model.onnx": one_node_model("Neg", shape=("N", 3, 224, 224)),
         "colour/1/model.onnx": colour_model(),
-        "boxes/1/model.onnx": boxes_model(),
+        "boxes/1/model.onnx": box_model(),
         "boxes/inferd.json": b'{"image": {"boxes": "yolov10"}}',
         "endless/1/model.onnx": endless_model(),
         "spare/1/model.onnx": scaling_model(5),

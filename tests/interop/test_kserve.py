@@ -6,11 +6,12 @@ import base64
 import grpc
 import httpx
 import numpy as np
-from interop.server import ServerTest, extremes, plain_png
+from interop.server import ServerTest, extremes
 from kserve import InferenceGRPCClient, InferenceRESTClient, InferInput, InferRequest, RESTConfig
 from kserve.protocol.infer_type import RequestedOutput
 from numpy.testing import assert_array_equal
 from support.daemon import DTYPES
+from support.swatches import scores_of, swatch
 
 A = np.arange(32, dtype=np.int32).reshape(2, 16)
 X = np.array([[1, 4, 2, 3], [0.5, -1, 8, 0]], np.float32)
@@ -61,9 +62,9 @@ class Kserve(ServerTest):
         self.assertEqual(reply, {"predictions": (-2 * X).tolist()})
 
     def test_v1_photo(self):
-        photo = {"b64": base64.b64encode(plain_png([9, 99, 199])).decode()}
+        photo = {"b64": base64.b64encode(swatch([9, 99, 199])).decode()}
         reply = self.rest("v1", "infer", {"instances": [photo]}, model_name="colour")
-        self.assertEqual(reply, {"predictions": [[9, 99, 199]]})
+        np.testing.assert_allclose(reply["predictions"], [scores_of([9, 99, 199])], rtol=1e-5)
 
     def test_v2_health(self):
         for method in ("is_server_live", "is_server_ready"):

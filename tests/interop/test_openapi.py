@@ -10,7 +10,8 @@ from multiprocessing.shared_memory import SharedMemory
 from pathlib import Path
 
 import schemathesis
-from interop.server import ServerTest, plain_png
+from interop.server import ServerTest
+from support.swatches import swatch
 
 # The schema cannot say what fits a model.
 EXCLUDED_CHECKS = "positive_data_acceptance"
@@ -52,7 +53,7 @@ class OpenApi(ServerTest):
         self.addCleanup(memory.close)
         tensor = {"name": "x", "datatype": "FP32", "shape": [1, 4], "data": [1, 2, 3, "NaN"]}
         infer = {"inputs": [tensor], "id": "a"}
-        photo = plain_png([200, 0, 0])
+        photo = swatch([200, 0, 0])
         calls = {
             "infer": ("double", infer),
             "inferStream": ("double", infer),

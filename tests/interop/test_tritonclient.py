@@ -14,11 +14,12 @@ import tritonclient.grpc.aio
 import tritonclient.http
 import tritonclient.http.aio
 from google.protobuf.json_format import MessageToDict
-from interop.server import LABELS, ServerTest, extremes, plain_png
+from interop.server import LABELS, ServerTest, extremes
 from numpy.testing import assert_array_equal
 from support.certificates import make_pair
 from support.daemon import DTYPES, PATIENCE_S
 from support.serving import ENDLESS_INPUT
+from support.swatches import scores_of, swatch
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype, shared_memory
 
 A = np.arange(32, dtype=np.int32).reshape(2, 16)
@@ -158,8 +159,9 @@ class Common:
 
     def test_photos_as_bytes(self):
         colours = [[200, 10, 0], [3, 4, 250]]
-        photos = np.array([plain_png(colour) for colour in colours], object)
-        assert_array_equal(self.client.infer("colour", self.inputs(x=photos)).as_numpy("y"), colours)
+        photos = np.array([swatch(colour) for colour in colours], object)
+        scores = self.client.infer("colour", self.inputs(pixels=photos)).as_numpy("scores")
+        np.testing.assert_allclose(scores, [scores_of(colour) for colour in colours], rtol=1e-5)
 
     def test_statistics(self):
         def counts():
