@@ -19,7 +19,8 @@ include %D%/fuzz/local.mk
 # would blame on the daemon, and it cannot follow the emulated GPU's fibres.
 threaded_programs = %D%/client/check_client %D%/daemon/check_daemon %D%/engine/check_pool
 unthreaded = command configuration devices gpu_module installed_files machine
-threaded_tests = $(filter-out $(unthreaded:%=%D%/daemon/test_%.py),$(daemon_tests))
+threaded_tests = $(filter-out $(unthreaded:%=%D%/daemon/test_%.py),$(daemon_tests)) \
+	%D%/daemon/vision/test_image_requests.py
 check-threads:
 	$(MAKE) $(AM_MAKEFLAGS) check check_PROGRAMS='$(threaded_programs)' \
 		TESTS='$(threaded_tests) $(threaded_programs)'
