@@ -2,7 +2,7 @@
 import { byId, call, element, formatNumber, modelPath, setText } from "./page.js";
 
 const BOX_COLOURS = 6;
-const HEIGHT_REM = 20;
+const HEIGHT_REM = 17;
 
 let model = null; // the metadata, while the chosen model can take a photo
 let sending = null;
