@@ -46,8 +46,8 @@ bool members_are_current(const struct repository *repository, const struct versi
     const struct ensemble *ensemble = version->ensemble;
     for (size_t i = 0; ensemble && i < ensemble->n_steps; i++) {
         const struct joined_step *step = &ensemble->steps[i];
-        if (step->member != find_member(repository, step->written) ||
-            step->inner != step->member->ensemble)
+        if (step->inner != step->member->ensemble ||
+            step->member != find_member(repository, step->written))
             return false;
     }
     return true;

@@ -168,3 +168,16 @@ class TritonFlags(unittest.TestCase):
                 Client(metrics_port_in(daemon.log()), tls=context) as scraper,
             ):
                 self.assertIn(b"inferd_ready 1\n", scraper.send("GET", "/metrics")[0])
+
+    @unittest.skipUnless(shutil.which("openssl"), "the certificates are made by openssl")
+    def test_grpc_alone_may_have_tls_and_may_be_kept_closed(self):
+        chain, key = make_pair(self.folder, "server", 2)
+        tls = ssl.create_default_context(cafile=chain)
+        tls.set_alpn_protocols(["h2"])
+        flags = ("--grpc-port=0", "--grpc-use-ssl=true", "--grpc-server-cert", chain, "--grpc-server-key", key)
+        with self.serve(*flags) as daemon:
+            address = ("127.0.0.1", int(re.search(r"listening on grpcs://\S+:(\d+)", daemon.log())[1]))
+            with tls.wrap_socket(socket.create_connection(address, PATIENCE_S), server_hostname=address[0]) as secure:
+                self.assertEqual(secure.selected_alpn_protocol(), "h2")
+        with self.serve(*flags, "--allow-grpc=false") as daemon:
+            self.assertNotIn("listening on grpc", daemon.log())
