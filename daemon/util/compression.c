@@ -10,7 +10,7 @@
 #include "base/mem.h"
 
 enum { GZIP_WINDOW_BITS = MAX_WBITS + 16, MEMORY_LEVEL = 8 };
-enum { FIRST_CAPACITY = 4096, GZIP_TRAILER_BYTES = 8, BEST_RATIO = 1032, USUAL_RATIO = 4 };
+enum { FIRST_CAPACITY = 4096, GZIP_TRAILER_BYTES = 8, BEST_RATIO = 1032 };
 enum { SAMPLE_BYTES = 2 << 10, STRETCH_BYTES = 128 << 10 };
 enum { FULL_WEIGHT = 1000 };
 
@@ -146,29 +146,48 @@ static int window_bits_of(enum coding coding, const uint8_t *data, size_t size_b
 }
 
 /* gzip ends with the size, which saves growing. It is only a claim, and may be anything if the data
- * was cut short. */
-static size_t guess_size(enum coding coding, const uint8_t *data, size_t size_bytes)
+ * was cut short. Otherwise we begin as if nothing had shrunk, which is true of floats. */
+static size_t first_capacity(enum coding coding, const uint8_t *data, size_t size_bytes)
 {
-    size_t usual = size_bytes * USUAL_RATIO;
-    if (coding != CODING_GZIP || size_bytes < GZIP_TRAILER_BYTES)
-        return usual;
-    const uint8_t *last = data + size_bytes - sizeof(uint32_t);
-    size_t claim = last[0] | last[1] << 8 | last[2] << 16 | (size_t)last[3] << 24;
-    return claim / BEST_RATIO <= size_bytes ? claim + 1 : usual;
+    if (coding == CODING_GZIP && size_bytes >= GZIP_TRAILER_BYTES) {
+        const uint8_t *last = data + size_bytes - sizeof(uint32_t);
+        size_t claim = last[0] | last[1] << 8 | last[2] << 16 | (size_t)last[3] << 24;
+        if (claim / BEST_RATIO <= size_bytes)
+            return claim + 1;
+    }
+    return size_bytes + size_bytes / 4;
+}
+
+/* Expects the rest to inflate as the beginning has, but trusts that only so far. */
+static size_t next_capacity(size_t capacity, size_t read_bytes, size_t size_bytes)
+{
+    double growth = 1.125 * (double)size_bytes / (double)MAX(read_bytes, 1);
+    return (size_t)((double)capacity * MIN(MAX(growth, 1.25), 4));
+}
+
+/* What the quietest moment would give, as the data and the workers hold their parts even then. */
+static size_t most_room(const struct budget *budget, size_t size_bytes)
+{
+    size_t limit_bytes = budget->limit_bytes;
+    return limit_bytes - MIN(limit_bytes, size_bytes + limit_bytes / 16);
 }
 
 static bool inflate_all(z_stream *z, struct coded *out, enum coding coding, const uint8_t *end,
                         size_t limit_bytes, const char *limit_name, struct error *err)
 {
-    if (out->budget && out->budget->limit_bytes < limit_bytes) {
-        limit_bytes = out->budget->limit_bytes;
+    const uint8_t *data = z->next_in;
+    size_t size_bytes = (size_t)(end - data);
+    if (out->budget && most_room(out->budget, size_bytes) < limit_bytes) {
+        limit_bytes = most_room(out->budget, size_bytes);
         limit_name = out->budget->setting;
     }
-    size_t guess = MAX(guess_size(coding, z->next_in, (size_t)(end - z->next_in)), FIRST_CAPACITY);
+    if (!grow(out, MIN(MAX(first_capacity(coding, data, size_bytes), FIRST_CAPACITY), limit_bytes),
+              err))
+        return false;
     for (;;) {
-        size_t ample = MIN(MAX(guess, 2 * out->capacity), limit_bytes);
-        if (out->size == out->capacity && (ample > out->capacity || !out->memory) &&
-            !grow(out, ample, err))
+        size_t ample = next_capacity(out->capacity, (size_t)(z->next_in - data), size_bytes);
+        if (out->size == out->capacity && out->capacity < limit_bytes &&
+            !grow(out, MIN(ample, limit_bytes), err))
             return false;
         int status = step(z, inflate, Z_NO_FLUSH, end, out);
         if (status == Z_STREAM_END && z->next_in == end)
@@ -182,7 +201,7 @@ static bool inflate_all(z_stream *z, struct coded *out, enum coding coding, cons
             return error_no_memory(err);
         if (status == Z_BUF_ERROR && out->size == limit_bytes && z->next_in != end)
             return error_set(err, ERROR_TOO_LARGE,
-                             "it inflates to more than %zu bytes, which is %s", limit_bytes,
+                             "it inflates to more than the %zu bytes that %s allows", limit_bytes,
                              limit_name);
         if (status == Z_BUF_ERROR)
             return error_set(err, ERROR_INVALID, "the %s data is cut short", names[coding]);

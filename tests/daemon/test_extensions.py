@@ -325,5 +325,23 @@ class Compression(ServingTest):
             self.await_scheduling("endless", running=0)
 
 
+class CompressionInLittleMemory(ServingTest):
+    arguments = ("--max-request-memory", "2M")
+    packers = (("gzip", gzip.compress), ("deflate", zlib.compress))
+
+    def test_what_fits_plain_fits_compressed(self):
+        x = np.random.default_rng(5).standard_normal((32_000, 4), np.float32)
+        body, headers = encode_request({"x": x})
+        for coding, pack in self.packers:
+            with self.subTest(coding):
+                reply = self.client.send("POST", INFER, pack(body), {**headers, "Content-Encoding": coding})
+                np.testing.assert_array_equal(decode_reply(*reply)[1]["y"], 2 * x)
+
+    def test_what_could_never_fit_is_not_worth_a_retry(self):
+        for coding, pack in self.packers:
+            with self.subTest(coding), self.refusal(413, "too_large", "inflates", "--max-request-memory"):
+                self.client.send("POST", INFER, pack(bytes(3 << 20)), {"Content-Encoding": coding})
+
+
 if __name__ == "__main__":
     unittest.main()
