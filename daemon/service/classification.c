@@ -10,6 +10,8 @@
 
 /* Holds the largest double as %f, an index and the colons. */
 enum { NUMBERS_BYTES = 352 };
+/* Each takes a microsecond or two, on a thread that other requests need. */
+enum { MAX_ITEMS = 1 << 18 };
 
 struct candidate {
     uint64_t key; /* orders as the value does */
@@ -167,6 +169,11 @@ bool classification_compute(struct request *request, struct reply_output *output
         .columns = shape_span(shape, is_batched, shape->rank),
     };
     scores.kept = (size_t)MIN(output->n_classes, scores.columns);
+    if (scores.rows * scores.kept > MAX_ITEMS)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "classification would give %zu items, but the most is %d; ask for fewer, "
+                         "or for the tensor",
+                         scores.rows * scores.kept, MAX_ITEMS);
     scores.best = request_allocate(request, scores.rows * scores.kept * sizeof *scores.best, err);
     if (!scores.best)
         return false;

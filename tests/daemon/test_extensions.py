@@ -72,6 +72,8 @@ class Classification(ServingTest):
         x = np.random.default_rng(2).standard_normal((2, 40_000), np.float32)
         self.assertEqual(self.classes("wide", x, 300), [best_of(row, 300) for row in x.tolist()])
         self.assertEqual(self.classes("wide", x[:, :0], 3), [[], []])
+        with self.refusal(413, "too_large", "output 'y'", "280000 items"):
+            self.classify("wide", np.zeros((7, 40_000), np.float32), 10**9)
 
     def test_labels_follow_and_binary_items_carry_their_lengths(self):
         self.daemon.add("pets", scaling_model(1))
