@@ -2,13 +2,14 @@
 
 #include <string.h>
 
+#include "protocol/json_string.h"
 #include "protocol/tensor_json.h"
 
 enum { MAX_ESCAPED_BYTES = 16 << 10 }; /* of a key, whose copy no budget is charged for */
 
 void json_walk_clear(struct json_walk *walk)
 {
-    json_decref(MOVE(walk->unescaped));
+    buffer_clear(&walk->unescaped);
 }
 
 bool json_walk_go(struct json_walk *walk, const char *at)
@@ -88,16 +89,13 @@ bool json_walk_string(struct json_walk *walk)
     if (walk->key_size > MAX_ESCAPED_BYTES)
         return error_set(walk->err, ERROR_TOO_LARGE, "the name at byte %td has more than %d bytes",
                          begin - walk->text, MAX_ESCAPED_BYTES);
-    json_error_t fault;
-    json_walk_clear(walk);
-    walk->unescaped =
-        json_loadb(begin, (size_t)(after - begin), JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
-    if (!walk->unescaped && json_error_code(&fault) == json_error_out_of_memory)
+    char *key = buffer_reserve(&walk->unescaped, walk->key_size), *key_end = key;
+    if (!key)
         return error_no_memory(walk->err);
-    if (!walk->unescaped)
+    if (json_string_unescape(&key_end, walk->key, after - 1) != after - 1)
         return json_walk_fail(walk, "a string of valid UTF-8 and escapes");
-    walk->key = json_string_value(walk->unescaped);
-    walk->key_size = json_string_length(walk->unescaped);
+    walk->key = key;
+    walk->key_size = (size_t)(key_end - key);
     return json_walk_go(walk, after);
 }
 

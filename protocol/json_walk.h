@@ -1,7 +1,5 @@
 /* protocol/json_walk.h: stepping through a JSON text that is too large to be made a tree. */
 #pragma once
-#include <jansson.h>
-
 #include "protocol/infer_json.h"
 
 struct json_walk {
@@ -11,7 +9,7 @@ struct json_walk {
     const struct infer_limits *limits;
     const char *key; /* the last that was read, without escapes; no NUL ends it */
     size_t key_size;
-    json_t *unescaped; /* holds that, if it had any */
+    struct buffer unescaped; /* holds that, if it had any */
     struct error *err;
 };
 

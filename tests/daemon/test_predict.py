@@ -126,6 +126,8 @@ class Predict(PredictTest):
             ("double", '{"instances": [[1, 2, 3, 4]], "signature_name": 1}', "must be a string"),
             ("double", '{"inputs": {"y": [[1, 2, 3, 4]]}}', "input 'x' (FP32 [-1,4]) is missing"),
             ("double", '{"instances": [[1, 2, 3, 4]]}'.encode("utf-16"), "UTF-16"),
+            ("double", '{"instances": [{"\\ud83d": 1}]}', "byte 16: expected a string of valid"),
+            ("double", '{"instances": [{"\\ud83d\\ude00\\t": 1}]}', "unknown input '\U0001f600\t'"),
             ("double", '{"instances": [{"b64": "a*"}]}', "not base64"),
             ("double", '{"instances": [{"b64": "abcde"}]}', "cut short"),
             ("double", '{"instances": [{"b64": "data:image/png;base64,abcd"}]}', "prefix"),
