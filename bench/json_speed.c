@@ -82,7 +82,7 @@ static bool run_round(const struct buffer *body, double *best_ms, struct error *
         tree, JSON_COMPACT | JSON_REAL_PRECISION(output.tensor.dtype == DTYPE_F32 ? 9 : 17));
     lap(&best_ms[THEIR_WRITE], &start_ns);
 
-    bool ok = text && agree(&output.tensor, tree);
+    bool ok = text && agree(x, tree);
     free(text);
     json_decref(tree);
     return ok || error_set(err, ERROR_INTERNAL, "inferd and jansson read different values");
