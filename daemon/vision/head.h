@@ -8,11 +8,12 @@
 enum { SSD_BOXES, SSD_CLASSES, SSD_SCORES, SSD_COUNT, SSD_OUTPUTS };
 
 struct head {
-    enum vision_task task;
     size_t outputs[SSD_OUTPUTS];          /* in the model's order; all but SSD have one */
     struct meaning meanings[SSD_OUTPUTS]; /* of those */
     size_t n_classes;                     /* 0 if the shapes do not tell */
     struct labels labels;                 /* by a finding's index */
+
+    enum vision_task task;
 
     enum score_activation activation; /* of a classifier; never AUTO */
     bool is_binary; /* its one score is the second label's, and the rest the first's */

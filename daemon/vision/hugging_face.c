@@ -271,7 +271,7 @@ bool hugging_face_read_processor(const json_t *config, struct wishes *wishes, st
     read_geometry(&reading, &read.recipe);
     read.recipe.filter = read_filter(&reading);
     read_values(&reading, &read);
-    read.has_fit = read.has_pad = true;
+    read.has_fit = true;
     if (!reading.has_failed)
         *wishes = read;
     return !reading.has_failed;

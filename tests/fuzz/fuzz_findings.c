@@ -39,12 +39,12 @@ static void check_findings(const struct findings *findings)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct head heads[] = {
-        {TASK_CLASSIFY, .activation = ACTIVATION_SOFTMAX},
-        {TASK_CLASSIFY, .activation = ACTIVATION_NONE},
-        {TASK_DETECT, .boxes = BOXES_SSD},
-        {TASK_DETECT, .n_classes = 1, .boxes = BOXES_YOLOV5, .max_overlap = 0.5F},
-        {TASK_DETECT, .n_classes = 2, .boxes = BOXES_YOLOV8, true, 0.5F},
-        {TASK_DETECT, .boxes = BOXES_YOLOV10},
+        {.task = TASK_CLASSIFY, .activation = ACTIVATION_SOFTMAX},
+        {.task = TASK_CLASSIFY, .activation = ACTIVATION_NONE},
+        {.task = TASK_DETECT, .boxes = BOXES_SSD},
+        {.task = TASK_DETECT, .n_classes = 1, .boxes = BOXES_YOLOV5, .max_overlap = 0.5F},
+        {.task = TASK_DETECT, .n_classes = 2, .boxes = BOXES_YOLOV8, true, 0.5F},
+        {.task = TASK_DETECT, .boxes = BOXES_YOLOV10},
     };
     static const struct image_recipe recipe = {.width = 64, .height = 64};
     if (size < 1 + (1 + COLUMNS) * sizeof(float))

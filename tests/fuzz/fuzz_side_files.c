@@ -20,7 +20,8 @@ static void check(bool ok, struct error *err)
 static void use_labels(struct labels labels, struct region *memory)
 {
     static const struct port output = {.name = "y"};
-    struct head heads[] = {{TASK_CLASSIFY, .n_classes = 4}, {TASK_DETECT, .boxes = BOXES_SSD}};
+    struct head heads[] = {{.task = TASK_CLASSIFY, .n_classes = 4},
+                           {.task = TASK_DETECT, .boxes = BOXES_SSD}};
     for (struct head *head = heads; head < heads + COUNT_OF(heads); head++) {
         struct error err = {0};
         check(head_take_labels(head, &output, labels, memory, &err), &err);
