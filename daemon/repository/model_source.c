@@ -94,7 +94,8 @@ bool model_source_add_vision(const struct model_source *source, const char *name
     struct vision_sources sources = {
         .info = &info,
         .model = model,
-        .files = {path, source->found.settings_path, files ? watch_file : NULL, files},
+        .files = {path, source->found.settings_path, source->found.repository,
+                  files ? watch_file : NULL, files},
     };
     JSON_FOR_EACH (member, json_file_root(&source->json))
         if (strcmp(member.key, "image") == 0)

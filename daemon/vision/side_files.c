@@ -1,8 +1,12 @@
 #include "daemon/vision/side_files.h"
 
+#include <libgen.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#include "engine/import/onnx/location.h"
 
 /* With its slash. */
 static size_t folder_length(const char *path)
@@ -59,4 +63,13 @@ bool side_files_find(const struct side_files *files, const char *name, char path
     return (above == 0 || model[above - 1] == '/') &&
            strncmp(model + above, exports, strlen(exports)) == 0 &&
            look(files, model, above, name, path);
+}
+
+bool side_files_check_link(const struct side_files *files, const char *path, struct error *err)
+{
+    char real_path[PATH_MAX], copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    struct import_origin origin = {.path = files->model_path, .root = files->repository};
+    return realpath(path, real_path) ? onnx_check_link(&origin, dirname(copy), real_path, err)
+                                     : error_set(err, ERROR_INVALID, "cannot open: %m");
 }

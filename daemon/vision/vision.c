@@ -119,7 +119,8 @@ static bool read_labels(struct loading *loading, struct error *err)
         loading->config = read_json(config_path, err);
     loading->lacks_memory |= has_config && !loading->config && err->code == ERROR_NO_MEMORY;
     if (side_files_find_labels(files, path))
-        return labels_read(&loading->labels, path, loading->memory, err);
+        return (side_files_check_link(files, path, err) || blame(path, err)) &&
+               labels_read(&loading->labels, path, loading->memory, err);
 
     if (loading->config) {
         snprintf(path, PATH_MAX, "%s", config_path);

@@ -60,6 +60,16 @@ static bool explain_absence(const char *model_path, struct error *err)
                              : "put it beside the model");
 }
 
+bool onnx_check_link(const struct import_origin *origin, const char *folder, const char *real_path,
+                     struct error *err)
+{
+    return is_within(real_path, folder) || is_within(real_path, origin->root) ||
+           is_stored_with(real_path, origin->path) ||
+           error_set(err, ERROR_INVALID,
+                     "a link leads out of the %s; put the file itself beside the model",
+                     origin->root ? "repository" : "model's folder");
+}
+
 bool onnx_locate(const struct import_origin *origin, const char *location, char real_path[PATH_MAX],
                  struct error *err)
 {
@@ -77,9 +87,5 @@ bool onnx_locate(const struct import_origin *origin, const char *location, char 
     if (!realpath(path, real_path))
         return errno == ENOENT ? explain_absence(origin->path, err)
                                : error_set(err, ERROR_IO, "cannot open: %m");
-    return is_within(real_path, folder) || is_within(real_path, origin->root) ||
-           is_stored_with(real_path, origin->path) ||
-           error_set(err, ERROR_INVALID,
-                     "a link leads out of the %s; put the file itself beside the model",
-                     origin->root ? "repository" : "model's folder");
+    return onnx_check_link(origin, folder, real_path, err);
 }

@@ -9,3 +9,6 @@
  */
 bool onnx_locate(const struct import_origin *origin, const char *location, char real_path[PATH_MAX],
                  struct error *err);
+/* Holds to that rule the real path of a file that was found in `folder`. */
+bool onnx_check_link(const struct import_origin *origin, const char *folder, const char *real_path,
+                     struct error *err);

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from support.daemon import Refused
 from support.repository import POLLING, RepositoryTest, put, run_inferd
 from support.vision import SIDE, ask, canned_model, infer_images, mirror_model, plain
 
@@ -55,6 +56,16 @@ class SideFiles(RepositoryTest):
             self.await_answer(white_of, "m", factor)
         (self.models / "c/labels.txt").unlink()
         self.await_answer(best_label, "c", None)
+
+    def test_a_link_to_labels_stays_within_the_repository(self):
+        root = self.folder_with(
+            {"models/in.onnx": None, "models/out.onnx": None, "models/a/b": "in\nx", "keys": "out\nx"}
+        )
+        (root / "models/in.labels.txt").symlink_to("a/b")
+        (root / "models/out.labels.txt").symlink_to("../keys")
+        self.start("--model-repository", root / "models", repository=False)
+        self.assertEqual(best_label(self.client, "in"), "in")
+        self.assertRaisesRegex(Refused, "a link leads out of the repository", best_label, self.client, "out")
 
     def test_a_question_wakes_a_model(self):
         root = self.folder_with({"c.onnx": None, "c.labels.txt": "awake\nx"})
