@@ -12,6 +12,7 @@ noinst_LIBRARIES += %D%/libbase.a
 	%D%/macros.h \
 	%D%/mem.c %D%/mem.h \
 	%D%/name_map.c %D%/name_map.h \
+	%D%/poison.h \
 	%D%/region.c %D%/region.h \
 	%D%/tensor.c %D%/tensor.h \
 	%D%/utf8.h \

@@ -10,6 +10,7 @@
 
 #include "base/checked.h"
 #include "base/macros.h"
+#include "base/poison.h"
 
 static _Atomic uint64_t allocations, doomed_allocation;
 
@@ -84,7 +85,7 @@ void mem_free(void *memory)
  * that is free, and have the kernel drop its pages. */
 static void drop_free_pages(void)
 {
-#if __GLIBC_PREREQ(2, 33) && !defined(__SANITIZE_ADDRESS__)
+#if __GLIBC_PREREQ(2, 33) && !POISON_WORKS
     enum { BLOCK_BYTES = 1 << 20 };
     size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     void **chain = NULL, **block;

@@ -46,7 +46,8 @@ VEC_INLINE void sum_products(struct tile tile, size_t streams, const struct gemm
             VEC_UNROLL
             for (size_t stream = 0; stream < streams; stream++)
                 __builtin_prefetch(upcoming + stream * stream_bytes, 0, 2);
-            upcoming += streams ? step : 0;
+            if (streams)
+                upcoming += step;
             VEC_UNROLL
             for (size_t i = 0; i < tile.rows; i++) {
                 vf32 x = tile.is_paired ? vf32_load_pair(a[i] + k) : vf32_splat(a[i][k]);

@@ -1,6 +1,7 @@
 /* engine/plan/run.c: walks a plan's steps over an arena. */
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/poison.h"
 #include "engine/ir/evaluate.h"
 #include "engine/plan/plan.h"
 
@@ -53,6 +54,9 @@ struct spaces {
     void *const *outputs;
 };
 
+/* Where an empty tensor or workspace lies, since C allows no arithmetic on NULL. */
+static _Alignas(MEM_ALIGNMENT) char no_elements[1];
+
 /* An empty or absent tensor may have no address. */
 static void *offset_by(void *data, size_t offset)
 {
@@ -90,6 +94,24 @@ static void hint_later_weights(const struct plan *plan, const struct plan_step *
     }
 }
 
+/* Under AddressSanitizer the arena is closed, but for what belongs to the step at hand. */
+static void poison_step(const struct plan_step *planned, const struct step *step, bool is_poisoned)
+{
+    for (size_t i = 0; POISON_WORKS && i < step->n_in + step->n_out; i++) {
+        const struct tensor *operand = &step->in[i];
+        if (planned->places[i].space != PLACE_ARENA)
+            continue;
+        size_t size_bytes = tensor_bytes(operand);
+        if (i == step->n_in && step->out_row_stride)
+            size_bytes +=
+                (shape_span(&operand->shape, 0, operand->shape.rank - 1) - 1) *
+                (step->out_row_stride - (size_t)operand->shape.dims[operand->shape.rank - 1]) *
+                dtype_size(operand->dtype);
+        poison_set(operand->data, size_bytes, is_poisoned);
+    }
+    poison_set(step->workspace, planned->workspace_bytes, is_poisoned);
+}
+
 static bool enqueue_step(const struct plan *plan, const struct plan_step *planned,
                          struct queue *queue, const struct spaces *spaces, struct tensor *operands,
                          struct error *err)
@@ -99,16 +121,36 @@ static bool enqueue_step(const struct plan *plan, const struct plan_step *planne
     for (size_t i = 0; i < node->n_inputs + node->n_outputs; i++) {
         operands[i] = planned->operands[i];
         operands[i].data = locate(spaces, &planned->places[i]);
+        if (!operands[i].data && operands[i].dtype && !shape_count(&operands[i].shape))
+            operands[i].data = no_elements;
     }
     struct step step = node_step(node, operands, program->kernels);
     step.prepared = planned->instruction->prepared.data;
     hint_later_weights(plan, planned, &step);
     step.out_row_stride = planned->out_row_stride;
-    step.workspace = planned->workspace_bytes ? spaces->arena + planned->workspace_offset : NULL;
-    if (program->backend->enqueue(queue, node->op, &step, err))
-        return true;
-    node_prefix_error(node, err);
-    return false;
+    step.workspace =
+        planned->workspace_bytes ? spaces->arena + planned->workspace_offset : no_elements;
+    poison_step(planned, &step, false);
+    bool ok = program->backend->enqueue(queue, node->op, &step, err);
+    poison_step(planned, &step, true);
+    if (!ok)
+        node_prefix_error(node, err);
+    return ok;
+}
+
+static bool enqueue_steps(const struct plan *plan, struct queue *queue, const struct spaces *spaces,
+                          struct tensor *operands, uint64_t *step_ns, struct error *err)
+{
+    for (size_t at = 0; at < plan->n_steps; at++) {
+        uint64_t start_ns = step_ns ? clock_now_ns() : 0;
+        if (!enqueue_step(plan, &plan->steps[at], queue, spaces, operands, err))
+            return false;
+        if (step_ns && !plan->program->backend->sync(queue, err))
+            return false;
+        if (step_ns)
+            step_ns[at] += clock_now_ns() - start_ns;
+    }
+    return true;
 }
 
 bool plan_run(const struct plan *plan, struct queue *queue, struct arena *arena,
@@ -121,15 +163,11 @@ bool plan_run(const struct plan *plan, struct queue *queue, struct arena *arena,
         return false;
 
     struct spaces spaces = {arena->data, inputs, outputs};
-    for (size_t at = 0; at < plan->n_steps; at++) {
-        uint64_t start_ns = step_ns ? clock_now_ns() : 0;
-        if (!enqueue_step(plan, &plan->steps[at], queue, &spaces, arena->operands, err))
-            return false;
-        if (step_ns && !backend->sync(queue, err))
-            return false;
-        if (step_ns)
-            step_ns[at] += clock_now_ns() - start_ns;
-    }
+    poison_set(arena->data, plan->arena_bytes, true);
+    bool ran = enqueue_steps(plan, queue, &spaces, arena->operands, step_ns, err);
+    poison_set(arena->data, plan->arena_bytes, false);
+    if (!ran)
+        return false;
     for (size_t i = 0; i < program->graph->n_outputs; i++) {
         size_t size_bytes = tensor_bytes(&plan->outputs[i]);
         const void *result = size_bytes ? locate(&spaces, &plan->output_places[i]) : outputs[i];
