@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "protocol/json_parse.h"
 #include "protocol/json_walk.h"
 #include "protocol/strings_json.h"
 #include "protocol/tensor_json.h"
@@ -250,8 +251,8 @@ bool envelope_parse(struct envelope *envelope, const char *text, size_t size,
     /* As reals, integers of any size parse, so an unknown parameter cannot spoil a request. */
     json_error_t fault;
     envelope->root =
-        json_loadb(kept.data, kept.size, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &fault);
-    if (!envelope->root && json_error_code(&fault) == json_error_out_of_memory)
+        json_parse(kept.data, kept.size, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &fault);
+    if (!envelope->root && json_parse_lacked_memory(&fault))
         return error_no_memory(err);
     if (!envelope->root)
         return error_set(err, ERROR_INVALID, "invalid JSON at byte %td: %s",

@@ -4,15 +4,20 @@
 
 #include "base/mem.h"
 #include "daemon/util/json_text.h"
+#include "protocol/json_parse.h"
 
 json_t *control_parse_body(const struct exchange *exchange, struct error *err)
 {
     const struct body *body = &exchange->body;
-    json_error_t fault = {.text = "out of memory"};
-    json_t *root = body->size ? json_loadb(body->data, body->size, JSON_REJECT_DUPLICATES, &fault)
+    json_error_t fault = {0};
+    json_t *root = body->size ? json_parse(body->data, body->size, JSON_REJECT_DUPLICATES, &fault)
                               : json_object();
     if (json_is_object(root))
         return root;
+    if (!root && (!body->size || json_parse_lacked_memory(&fault))) {
+        error_no_memory(err);
+        return NULL;
+    }
     error_record(err, ERROR_INVALID, "the body must be empty or a JSON object: %s",
                  root ? "it is an array" : fault.text);
     json_decref(root);

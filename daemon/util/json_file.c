@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/util/text_file.h"
+#include "protocol/json_parse.h"
 
 static const char *remedy_for(const json_error_t *fault)
 {
@@ -28,7 +29,10 @@ bool json_file_read(struct json_file *file, const char *path, struct error *err)
     if (!file->text)
         return false;
     json_error_t fault;
-    file->root = json_loads(file->text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    file->root = json_parse(file->text, strlen(file->text),
+                            JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    if (!file->root && json_parse_lacked_memory(&fault))
+        return error_no_memory(err);
     return file->root || error_set(err, ERROR_INVALID, "%s:%d: %s; %s", path, MAX(fault.line, 1),
                                    fault.text, remedy_for(&fault));
 }

@@ -4,6 +4,8 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "protocol/json_parse.h"
+
 struct converter {
     const char *source;
     struct region *memory;
@@ -137,8 +139,12 @@ struct proto_field *proto_json_parse(const char *text, const char *source,
                                      const struct proto_rule *rules, struct region *memory,
                                      struct error *err)
 {
-    json_error_t fault = {.text = "out of memory"};
-    json_auto_t *object = json_loads(text, JSON_REJECT_DUPLICATES, &fault);
+    json_error_t fault;
+    json_auto_t *object = json_parse(text, strlen(text), JSON_REJECT_DUPLICATES, &fault);
+    if (!object && json_parse_lacked_memory(&fault)) {
+        error_no_memory(err);
+        return NULL;
+    }
     if (!json_is_object(object)) {
         error_record(err, ERROR_INVALID, "%s must be a JSON object: %s", source,
                      object ? "it is an array" : fault.text);

@@ -12,6 +12,7 @@
 #include "daemon/vision/tflite_notes.h"
 #include "daemon/vision/ultralytics.h"
 #include "daemon/vision/wishes_json.h"
+#include "protocol/json_parse.h"
 
 struct loading {
     const struct vision_sources *sources;
@@ -65,11 +66,11 @@ static json_t *read_json(const char *path, struct error *err)
     SCOPED(region) scratch = {0};
     const char *text = text_file_read_up_to(path, LABELS_MAX_BYTES, &scratch, err);
     json_error_t fault = {0};
-    json_t *root = text ? json_loads(text, 0, &fault) : NULL;
-    if (text && !root)
-        error_record(err,
-                     json_error_code(&fault) == json_error_out_of_memory ? ERROR_NO_MEMORY
-                                                                         : ERROR_INVALID,
+    json_t *root = text ? json_parse(text, strlen(text), 0, &fault) : NULL;
+    if (text && !root && json_parse_lacked_memory(&fault))
+        error_no_memory(err);
+    else if (text && !root)
+        error_record(err, json_parse_lacked_memory(&fault) ? ERROR_NO_MEMORY : ERROR_INVALID,
                      "%s:%d: %s", path, MAX(fault.line, 1), fault.text);
     return root;
 }
