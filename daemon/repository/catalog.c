@@ -375,12 +375,14 @@ bool catalog_find(const struct settings *settings, const char *name, struct cata
     locate_settings(path, &search, name, search.count ? files[0].path : "");
     if (search.is_in_folder && !describe_folder(model, &search, name, err))
         return false;
+    model->settings_path = region_strdup(&model->memory, path);
+    if (!model->settings_path)
+        return error_no_memory(err);
     model->files = files;
     model->n_files = search.count;
     model->repository = search.home;
     model->has_settings = may_be_file(path);
-    model->settings_path = region_strdup(&model->memory, path);
-    return model->settings_path || error_no_memory(err);
+    return true;
 }
 
 static bool list_loose_file(const char *path, struct region *memory, struct text_list *names,

@@ -76,6 +76,7 @@ void footprint_add_all(struct footprint *footprint, const struct footprint *othe
 {
     if (other->paths.size)
         buffer_append(&footprint->paths, other->paths.data, other->paths.size);
+    footprint->paths.failed |= other->paths.failed;
     footprint->mark += other->mark;
 }
 

@@ -138,7 +138,7 @@ static bool prepare(struct load *load, const struct model_file *file, struct err
                          err) &&
         model_source_add_vision(&load->source, version->name, version->model ? file->path : NULL,
                                 version->model, &version->settings, &resident->sources, err);
-    if (resident->sources.paths.failed || resident->model_files.paths.failed)
+    if (resident->sources.paths.failed)
         return error_no_memory(err);
     if (footprint_has_changed(&resident->sources))
         return error_set(err, ERROR_UNAVAILABLE, "its files changed while they were read");
