@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "daemon/http/pieces.h"
 #include "daemon/util/refusals.h"
 #include "protocol/json_string.h"
 
@@ -195,7 +196,7 @@ void exchange_answer_pieces(struct exchange *exchange, const struct MHD_IoVec *p
                             const char *content_type)
 {
     exchange->status = MHD_HTTP_OK;
-    exchange->response = MHD_create_response_from_iovec(pieces, (unsigned)count, NULL, NULL);
+    exchange->response = pieces_response(exchange->mhd, pieces, count);
     exchange_add_header(exchange, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
     keep_for_packing(exchange, pieces, count);
 }

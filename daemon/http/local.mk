@@ -9,6 +9,7 @@ daemon_sources += \
 	%D%/lobby.c %D%/lobby.h \
 	%D%/origin.c %D%/origin.h \
 	%D%/photos.c %D%/photos.h \
+	%D%/pieces.c %D%/pieces.h \
 	%D%/raw_request.c %D%/raw_request.h \
 	%D%/routes.c %D%/routes.h \
 	%D%/server.c %D%/server.h \
