@@ -47,7 +47,7 @@ struct compilation {
     const struct kernels *kernels;
     size_t max_tensor_bytes;
     unsigned skipped_passes;
-    size_t spare_copy_bytes;   /* for constants that several parts need */
+    struct allowance allowance;
     struct gpu_target *target; /* for a replica */
 };
 

@@ -16,7 +16,6 @@
 #include "kernels/kernels.h"
 
 static const size_t default_max_tensor_bytes = (size_t)2 << 30;
-static const size_t copy_allowance_bytes = (size_t)1 << 30;
 
 static const struct port *describe_ports(struct graph *graph, const struct graph_port *from,
                                          const struct meaning *meanings, size_t count)
@@ -31,10 +30,12 @@ static const struct port *describe_ports(struct graph *graph, const struct graph
 }
 
 static bool optimise(struct model *model, struct graph *graph, enum model_part part,
-                     unsigned skipped_passes, bool *is_staged)
+                     struct compilation *compilation, bool *is_staged)
 {
     const struct meaning *meanings = meaning_find(graph);
-    if (!meanings || (part != PART_STAGE && !passes_run(graph, model->kernels, skipped_passes)))
+    if (!meanings ||
+        (part != PART_STAGE &&
+         !passes_run(graph, model->kernels, &compilation->allowance, compilation->skipped_passes)))
         return false;
     *is_staged = part != PART_STAGE && routine_is_needed(graph);
     if (*is_staged)
@@ -58,13 +59,14 @@ static bool optimise(struct model *model, struct graph *graph, enum model_part p
 
 /* Takes the graph. */
 static bool make_program(struct model *model, struct graph *graph, enum model_part part,
-                         struct gpu_target *target, struct error *err)
+                         struct compilation *compilation, struct error *err)
 {
+    struct gpu_target *target = compilation->target;
     model->program = program_new(graph, &cpu_backend, model->kernels, model->max_tensor_bytes, err);
     return model->program &&
            (!target ||
             gpu_program_new(model->program, target, part == PART_WHOLE, &model->on_gpu, err)) &&
-           program_pack(model->program, err);
+           program_pack(model->program, &compilation->allowance, err);
 }
 
 struct model *model_compile_part(struct graph *graph, enum model_part part,
@@ -81,7 +83,7 @@ struct model *model_compile_part(struct graph *graph, enum model_part part,
     model->max_tensor_bytes = compilation->max_tensor_bytes;
 
     bool is_staged;
-    if (!optimise(model, graph, part, compilation->skipped_passes, &is_staged)) {
+    if (!optimise(model, graph, part, compilation, &is_staged)) {
         *err = graph->error;
         return NULL;
     }
@@ -92,8 +94,7 @@ struct model *model_compile_part(struct graph *graph, enum model_part part,
     }
     if (is_staged)
         model->routine = routine_new(MOVE(owned), compilation, err);
-    if (is_staged ? !model->routine
-                  : !make_program(model, MOVE(owned), part, compilation->target, err))
+    if (is_staged ? !model->routine : !make_program(model, MOVE(owned), part, compilation, err))
         return NULL;
     model->info.weight_bytes =
         model->routine ? model->routine->weight_bytes : model->program->weight_bytes;
@@ -108,7 +109,7 @@ struct model *model_compile(struct graph *graph, const struct model_options *opt
         .max_tensor_bytes =
             options->max_tensor_bytes ? options->max_tensor_bytes : default_max_tensor_bytes,
         .skipped_passes = options->skipped_passes,
-        .spare_copy_bytes = copy_allowance_bytes,
+        .allowance = allowance_for(graph),
     };
     if (!options->n_gpus || graph_failed(graph))
         return model_compile_part(graph, PART_WHOLE, &compilation, err);

@@ -142,7 +142,7 @@ static struct value *constant_for(struct builder *builder, struct value *value, 
                                   bool may_take, struct graph *part)
 {
     struct tensor tensor = value_tensor(value);
-    size_t *spare = &builder->compilation->spare_copy_bytes;
+    size_t *spare = &builder->compilation->allowance.copy_bytes;
     const struct value_notes *notes = &builder->notes[value->id];
     bool takes = may_take && notes->last_reader == stage && !notes->slot;
     if (!takes && tensor_bytes(&tensor) > *spare)

@@ -11,6 +11,13 @@ static inline void import_limit_values(struct graph *graph)
         graph_fail(graph, ERROR_TOO_LARGE, "the graph needs over %d tensors", MAX_VALUES);
 }
 
+/* How many bytes of constants an importer may make of so many bytes of a file. */
+enum { CONSTANTS_PER_FILE_BYTE = 64 };
+static inline size_t import_constant_bytes(size_t file_bytes)
+{
+    return ((size_t)64 << 20) + CONSTANTS_PER_FILE_BYTE * file_bytes;
+}
+
 /* Where a model's bytes came from. See `struct model_options` for the members after the path. */
 struct import_origin {
     const char *path;

@@ -28,6 +28,27 @@ bool step_outputs_are_empty(const struct step *step)
     return true;
 }
 
+size_t evaluator_workspace_bytes(const struct node *node, const struct step *step)
+{
+    bool has_any = node->op->workspace_bytes && !step_outputs_are_empty(step);
+    return has_any ? node->op->workspace_bytes(step) : 0;
+}
+
+double evaluator_work(const struct node *node, const struct step *step)
+{
+    if (step_outputs_are_empty(step))
+        return 0;
+    double work = node->op->operations ? node->op->operations(step) : 0;
+    /* A Gather or a Slice reads no more than it writes. */
+    bool reads_all = !(node->op->traits & (OP_READS_NO_ELEMENTS | OP_MOVES_ELEMENTS));
+    for (size_t i = 0; i < step->n_in; i++)
+        if (reads_all || op_input_in(node->op->parameter_inputs, i))
+            work += (double)tensor_bytes(&step->in[i]);
+    for (size_t i = 0; i < step->n_out; i++)
+        work += (double)tensor_bytes(&step->out[i]) * (reads_all ? 1 : 2);
+    return work + (double)evaluator_workspace_bytes(node, step);
+}
+
 static void run_serially(struct parallel *parallel, size_t n_tasks, task_function *function,
                          const void *context)
 {
@@ -45,8 +66,7 @@ bool evaluator_run(struct evaluator *evaluator, const struct node *node,
 
     if (!evaluator->scratch)
         evaluator->scratch = mem_aligned(SCRATCH_BYTES + NESTING_BYTES);
-    AUTO_FREE void *workspace =
-        mem_aligned(node->op->workspace_bytes ? node->op->workspace_bytes(&step) : 0);
+    AUTO_FREE void *workspace = mem_aligned(evaluator_workspace_bytes(node, &step));
     if (!evaluator->scratch || !workspace)
         return error_no_memory(err);
 

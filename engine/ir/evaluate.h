@@ -15,6 +15,10 @@ void evaluator_clear(struct evaluator *evaluator);
 bool evaluator_run(struct evaluator *evaluator, const struct node *node,
                    const struct tensor *operands, struct error *err);
 
+/* What that would take: its operations plus the bytes that it moves, and its workspace. */
+double evaluator_work(const struct node *node, const struct step *step);
+size_t evaluator_workspace_bytes(const struct node *node, const struct step *step);
+
 /* A step for such operands, without the means to run it. */
 struct step node_step(const struct node *node, const struct tensor *operands,
                       const struct kernels *kernels);

@@ -25,6 +25,7 @@ struct graph *graph_new_child(struct graph *parent)
     if (child) {
         child->older_sibling = parent->newest_child;
         parent->newest_child = child;
+        child->spare_constant_bytes = parent->spare_constant_bytes;
     }
     return child;
 }
@@ -52,6 +53,14 @@ void graph_free(struct graph *graph) /* NOLINT(misc-no-recursion): importers bou
         value_release_data(value);
     region_clear(&graph->region);
     mem_free(graph);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): importers bound the depth */
+void graph_limit_constants(struct graph *graph, size_t *spare_bytes)
+{
+    graph->spare_constant_bytes = spare_bytes;
+    for (struct graph *child = graph->newest_child; child; child = child->older_sibling)
+        graph_limit_constants(child, spare_bytes);
 }
 
 void graph_fail(struct graph *graph, enum error_code code, const char *format, ...)
@@ -161,6 +170,13 @@ struct value *graph_constant(struct graph *graph, enum dtype dtype, const struct
         return NULL;
 
     size_t size_bytes = shape_count(shape) * dtype_size(dtype);
+    size_t *spare_bytes = graph->spare_constant_bytes;
+    if (spare_bytes && size_bytes > *spare_bytes) {
+        graph_fail(graph, ERROR_TOO_LARGE, "the file's constants expand too far for its size");
+        return NULL;
+    }
+    if (spare_bytes)
+        *spare_bytes -= size_bytes;
     uint8_t *data = mem_filled(size_bytes);
     if (!data) {
         error_no_memory(&graph->error);

@@ -43,6 +43,7 @@ struct graph {
     int n_symbols;
     struct value *newest;
     struct graph *newest_child, *older_sibling;
+    size_t *spare_constant_bytes; /* while it is imported; shared with its children */
 
     struct node *cursor;   /* new nodes go before this one, or last if it is NULL */
     const char *node_name; /* and get this name */
@@ -59,6 +60,10 @@ DEFINE_OWNED(graph);
 struct graph *graph_new_child(struct graph *parent);
 /* Moves a child's contents into a new graph, for the caller to own. */
 struct graph *graph_adopt(struct graph *child, struct error *err);
+
+/* From now on, new constants of the graph and its children count against this, unless it is NULL.
+ */
+void graph_limit_constants(struct graph *graph, size_t *spare_bytes);
 
 static inline bool graph_failed(const struct graph *graph)
 {

@@ -1,4 +1,5 @@
 engine_sources += \
+	%D%/allowance.c %D%/allowance.h \
 	%D%/evaluate.c %D%/evaluate.h \
 	%D%/graph.c %D%/graph.h \
 	%D%/op.c %D%/op.h \

@@ -86,6 +86,7 @@ struct prepared {
     void *data; /* one block from mem_aligned, or NULL */
     size_t size_bytes;
     unsigned packed_inputs; /* `run` gets no data for these */
+    size_t max_bytes;       /* set by the caller; larger weights are packed in each run instead */
 };
 
 #define INPUT_BIT(index) (1U << (index))

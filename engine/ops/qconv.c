@@ -71,7 +71,10 @@ static bool prepare(const struct node *node, const struct kernels *kernels, stru
         return true;
     conv_filter_set_zero_points(&filter, node->inputs[QCONV_ZERO_POINTS]);
     size_t size_bytes = block_bytes(&filter, kernels);
-    *out = (struct prepared){mem_aligned(size_bytes), size_bytes, INPUT_BIT(QCONV_FILTER)};
+    if (size_bytes > out->max_bytes)
+        return true;
+    *out = (struct prepared){mem_aligned(size_bytes), size_bytes,
+                             .packed_inputs = INPUT_BIT(QCONV_FILTER)};
     if (!out->data)
         return error_no_memory(err);
     struct tensor scales = value_tensor(node->inputs[QCONV_SCALES]);

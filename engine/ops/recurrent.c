@@ -96,7 +96,10 @@ static bool prepare(const struct node *node, const struct kernels *kernels, stru
     struct tensor weights = value_tensor(node->inputs[RECURRENT_WEIGHTS]);
     struct conv_filter filter = filter_of(&weights, node->attrs);
     size_t size_bytes = packed_bytes(&filter, kernels);
-    *out = (struct prepared){mem_aligned(size_bytes), size_bytes, INPUT_BIT(RECURRENT_WEIGHTS)};
+    if (size_bytes > out->max_bytes)
+        return true;
+    *out = (struct prepared){mem_aligned(size_bytes), size_bytes,
+                             .packed_inputs = INPUT_BIT(RECURRENT_WEIGHTS)};
     if (!out->data)
         return error_no_memory(err);
     pack(&filter, kernels, out->data);

@@ -4,17 +4,10 @@
 #include "engine/ops/ops.h"
 #include "engine/passes/passes.h"
 
-/* A tiny file must not demand much memory or time at load. Narrow weights may widen to f32; beyond
- * that, a sweep has these allowances. What does not fit is computed per request instead, under that
- * request's limits. */
-static const size_t growth_allowance_bytes = (size_t)64 << 20;
-static const double operations_allowance = 4e9;
-
 struct folder {
     struct evaluator evaluator;
     bool keeps_quantized;
-    size_t spare_bytes;
-    double spare_operations;
+    struct allowance *allowance;
 };
 
 static void fold_known_elements(struct graph *graph, struct value *value)
@@ -52,11 +45,15 @@ static bool spend(struct folder *folder, const struct node *node, const struct t
         freed += node->inputs[i] && node->inputs[i]->n_uses == 1 ? tensor_bytes(&step.in[i]) : 0;
     for (size_t i = 0; i < step.n_out; i++)
         made += tensor_bytes(&step.out[i]);
-    double operations = node->op->operations ? node->op->operations(&step) : 0;
-    if (made > folder->spare_bytes + freed || operations > folder->spare_operations)
+    struct allowance *allowance = folder->allowance;
+    size_t room = allowance->fold_bytes + freed;
+    if (made > room || evaluator_workspace_bytes(node, &step) > room - made + 2 * freed)
         return false;
-    folder->spare_bytes += freed - made;
-    folder->spare_operations -= operations;
+    double work = evaluator_work(node, &step);
+    if (work > allowance->fold_work)
+        return false;
+    allowance->fold_bytes = room - made;
+    allowance->fold_work -= work;
     return true;
 }
 
@@ -101,20 +98,14 @@ static void visit(struct graph *graph, struct node *node, void *context)
         fold_known_elements(graph, node->outputs[0]);
 }
 
-bool fold_constants(struct graph *graph, const struct kernels *kernels, bool keeps_quantized)
+bool fold_constants(struct graph *graph, const struct kernels *kernels, struct allowance *allowance,
+                    bool keeps_quantized)
 {
     struct folder folder = {
         .evaluator.kernels = kernels,
         .keeps_quantized = keeps_quantized,
-        .spare_bytes = growth_allowance_bytes,
-        .spare_operations = operations_allowance,
+        .allowance = allowance,
     };
-    for (const struct value *value = graph->newest; value; value = value->older) {
-        struct tensor tensor = value_tensor(value);
-        if (value->is_constant && tensor.data && dtype_size(tensor.dtype) < sizeof(float))
-            folder.spare_bytes +=
-                shape_count(&tensor.shape) * sizeof(float) - tensor_bytes(&tensor);
-    }
     bool folded = graph_sweep(graph, visit, &folder);
     evaluator_clear(&folder.evaluator);
     return folded;

@@ -94,7 +94,7 @@ static struct value *fuse_activation(struct graph *graph, const struct node *nod
 
 /* A constant for each channel of a DepthToSpace's output, as one for each of its input's. */
 static struct value *before_spreading(struct graph *graph, const struct node *spread,
-                                      struct value *operand)
+                                      struct value *operand, struct allowance *allowance)
 {
     const struct type *in = &spread->inputs[0]->type, *out = &spread->outputs[0]->type;
     if (!is_per_channel(operand, out, true))
@@ -103,6 +103,9 @@ static struct value *before_spreading(struct graph *graph, const struct node *sp
         return operand;
     int64_t wide = in->dims[in->rank - 1].size, channels = out->dims[out->rank - 1].size;
     int64_t groups = ((const struct depth_to_space_attrs *)spread->attrs)->groups;
+    if ((size_t)wide * sizeof(float) > allowance->fold_bytes)
+        return NULL;
+    allowance->fold_bytes -= (size_t)wide * sizeof(float);
     struct value *repeated = graph_constant(graph, DTYPE_F32, &(struct shape){1, {wide}}, NULL);
     for (int64_t i = 0; repeated && i < wide; i++) {
         int64_t piece = groups ? channels / groups : 1, group = i / (wide / channels * piece);
@@ -113,7 +116,8 @@ static struct value *before_spreading(struct graph *graph, const struct node *sp
 }
 
 /* A transposed convolution ends in a DepthToSpace, which what follows has to pass. */
-static struct value *fuse_past_spreading(struct graph *graph, const struct node *node)
+static struct value *fuse_past_spreading(struct graph *graph, const struct node *node,
+                                         struct allowance *allowance)
 {
     const struct node *spread = match_sole(node->inputs[0], &op_depth_to_space);
     const struct node *conv = spread ? open_conv(spread->inputs[0]) : NULL;
@@ -123,7 +127,7 @@ static struct value *fuse_past_spreading(struct graph *graph, const struct node 
     if (node->op == &op_unary) {
         y = fuse_activation(graph, node, spread->inputs[0]);
     } else if (binary_kind_of(node) <= BINARY_DIV) {
-        struct value *operand = before_spreading(graph, spread, node->inputs[1]);
+        struct value *operand = before_spreading(graph, spread, node->inputs[1], allowance);
         y = operand ? fuse_affine(graph, binary_kind_of(node), spread->inputs[0], operand) : NULL;
     }
     return y ? graph_emit(graph, &op_depth_to_space, spread->attrs, y) : NULL;
@@ -169,7 +173,7 @@ static struct value *fuse_padding(struct graph *graph, const struct node *node)
     return graph_emit_array(graph, node->op, attrs, inputs, node->n_inputs);
 }
 
-void fuse_visit(struct graph *graph, struct node *node, void *context UNUSED)
+void fuse_visit(struct graph *graph, struct node *node, void *context)
 {
     struct value *result = NULL;
     if (node->op == &op_binary)
@@ -179,7 +183,7 @@ void fuse_visit(struct graph *graph, struct node *node, void *context UNUSED)
     else if (node->op == &op_conv || node->op == &op_qconv)
         result = fuse_padding(graph, node);
     if (!result && (node->op == &op_binary || node->op == &op_unary))
-        result = fuse_past_spreading(graph, node);
+        result = fuse_past_spreading(graph, node, context);
     if (result)
         graph_replace(graph, node->outputs[0], result);
 }

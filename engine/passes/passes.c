@@ -1,6 +1,7 @@
 #include "engine/passes/passes.h"
 
-bool passes_run(struct graph *graph, const struct kernels *kernels, unsigned skipped)
+bool passes_run(struct graph *graph, const struct kernels *kernels, struct allowance *allowance,
+                unsigned skipped)
 {
     static const struct {
         void (*visit)(struct graph *graph, struct node *node, void *context);
@@ -19,11 +20,12 @@ bool passes_run(struct graph *graph, const struct kernels *kernels, unsigned ski
     for (size_t i = 0; i < COUNT_OF(sequence); i++) {
         if (skipped & sequence[i].pass)
             continue;
-        if ((folds && !fold_constants(graph, kernels, sequence[i].keeps_quantized)) ||
-            !graph_sweep(graph, sequence[i].visit, NULL))
+        if ((folds && !fold_constants(graph, kernels, allowance, sequence[i].keeps_quantized)) ||
+            !graph_sweep(graph, sequence[i].visit, allowance))
             return false;
     }
-    if (!(folds ? fold_constants(graph, kernels, false) : graph_sweep(graph, NULL, NULL)))
+    if (!(folds ? fold_constants(graph, kernels, allowance, false)
+                : graph_sweep(graph, NULL, NULL)))
         return false;
     return skipped & PASS_CHAIN || chain_layers(graph, kernels);
 }

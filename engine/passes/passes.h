@@ -1,7 +1,7 @@
 /* engine/passes/passes.h: rewrites that make a graph faster. It is right without any of them,
  * though quantised results are bit-exact only with PASS_QUANTIZE. */
 #pragma once
-#include "engine/ir/graph.h"
+#include "engine/ir/allowance.h"
 
 enum pass {
     PASS_FOLD = 1 << 0,     /* computes what depends only on constants */
@@ -16,10 +16,13 @@ enum pass {
 };
 
 /* Every sweep also removes dead code. On failure, see graph->error. */
-bool passes_run(struct graph *graph, const struct kernels *kernels, unsigned skipped);
+bool passes_run(struct graph *graph, const struct kernels *kernels, struct allowance *allowance,
+                unsigned skipped);
 
-/* The passes themselves. Each looks back from the node that it visits. */
-bool fold_constants(struct graph *graph, const struct kernels *kernels, bool keeps_quantized);
+/* The passes themselves. Each looks back from the node that it visits. A visit's context is the
+ * allowance. */
+bool fold_constants(struct graph *graph, const struct kernels *kernels, struct allowance *allowance,
+                    bool keeps_quantized);
 bool chain_layers(struct graph *graph, const struct kernels *kernels);
 void simplify_visit(struct graph *graph, struct node *node, void *context);
 void idioms_visit(struct graph *graph, struct node *node, void *context);

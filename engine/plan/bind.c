@@ -4,7 +4,7 @@
 #include "engine/plan/memory.h"
 
 /* Binding happens outside the workers and their budget, and real shape chains are tiny. */
-enum { MAX_CONSTANT_BYTES = 16 << 20, MAX_OPERATIONS = 1000000000 };
+enum { MAX_CONSTANT_BYTES = 16 << 20, MAX_WORK = 1000000000 };
 
 struct binder {
     struct plan *plan;
@@ -12,7 +12,7 @@ struct binder {
     struct bound_value *values;
     const struct type **in;
     struct evaluator evaluator;
-    double operations; /* that the evaluator has done */
+    double work; /* that the evaluator has done */
 };
 
 static void binder_clear(struct binder *binder)
@@ -62,15 +62,20 @@ static bool infer_node(struct binder *binder, const struct node *node, struct er
     return true;
 }
 
+static bool refuse_bulk(struct error *err)
+{
+    return error_set(err, ERROR_UNSUPPORTED,
+                     "a shape depends on more than %d bytes of computed values",
+                     MAX_CONSTANT_BYTES);
+}
+
 static bool make_constant(struct binder *binder, const struct value *value, struct error *err)
 {
     struct plan *plan = binder->plan;
     struct tensor *tensor = &binder->values[value->id].tensor;
     plan->constant_bytes += tensor_bytes(tensor);
     if (plan->constant_bytes > MAX_CONSTANT_BYTES)
-        return error_set(err, ERROR_UNSUPPORTED,
-                         "a shape depends on more than %d bytes of computed values",
-                         MAX_CONSTANT_BYTES);
+        return refuse_bulk(err);
     tensor->data = region_new(&plan->region, tensor_bytes(tensor), 1);
     binder->types[value->id].data = tensor->data;
     return tensor->data || error_no_memory(err);
@@ -97,10 +102,12 @@ static bool evaluate_now(struct binder *binder, const struct node *node, struct 
     if (!operands)
         return error_no_memory(err);
     struct step step = node_step(node, operands, binder->evaluator.kernels);
-    binder->operations += node->op->operations ? node->op->operations(&step) : 0;
-    if (binder->operations > MAX_OPERATIONS)
+    if (evaluator_workspace_bytes(node, &step) > MAX_CONSTANT_BYTES)
+        return refuse_bulk(err);
+    binder->work += evaluator_work(node, &step);
+    if (binder->work > MAX_WORK)
         return error_set(err, ERROR_UNSUPPORTED, "a shape takes more than %d operations to compute",
-                         MAX_OPERATIONS);
+                         MAX_WORK);
     return evaluator_run(&binder->evaluator, node, operands, err);
 }
 

@@ -6,6 +6,9 @@
 #include "base/mem.h"
 #include "engine/ops/ops.h"
 
+/* These keep planning in line with the number of steps. Past them it only wastes some memory. */
+enum { MAX_EXTENTS = 256, MAX_NESTING = 64 };
+
 /* The bytes of a value and of its views. */
 struct block {
     bool is_computed; /* by a step; otherwise it is an input or a constant */
@@ -13,6 +16,7 @@ struct block {
     size_t last; /* the last step that needs it */
     struct plan_step *writer;
     struct block *parent; /* the concatenation of which it is a part */
+    int depth;            /* how many parents it has */
     struct place place;   /* within the parent, if there is one */
     bool is_allocated;
 };
@@ -88,6 +92,8 @@ static void nest_parts(struct planner *planner, const struct plan_step *step)
     axis += axis < 0 ? rank : 0;
     bool contiguous = shape_span(&whole->shape, 0, axis) == 1;
     struct block *parent = block_of(planner, node->outputs[0]);
+    if (parent->depth == MAX_NESTING)
+        return;
 
     size_t offset = 0;
     for (size_t i = 0; i < node->n_inputs; i++) {
@@ -98,6 +104,7 @@ static void nest_parts(struct planner *planner, const struct plan_step *step)
                        input->producer->op->traits & OP_STRIDED_OUTPUT;
         if (is_movable(planner, input) && (contiguous || strided)) {
             part->parent = parent;
+            part->depth = parent->depth + 1;
             part->place.offset = offset;
             if (!contiguous)
                 part->writer->out_row_stride = (size_t)whole->shape.dims[axis];
@@ -108,6 +115,23 @@ static void nest_parts(struct planner *planner, const struct plan_step *step)
     }
 }
 
+/* Joins the two neighbours whose lives end closest together. Returns the new count. */
+static size_t join_extents(struct extent *extents, size_t count)
+{
+    size_t best = 1, least_apart = SIZE_MAX;
+    for (size_t i = 1; i < count; i++) {
+        size_t a = extents[i - 1].last, b = extents[i].last, apart = MAX(a, b) - MIN(a, b);
+        if (apart < least_apart) {
+            best = i;
+            least_apart = apart;
+        }
+    }
+    extents[best - 1].end = extents[best].end;
+    extents[best - 1].last = MAX(extents[best - 1].last, extents[best].last);
+    memmove(&extents[best], &extents[best + 1], (count - best - 1) * sizeof *extents);
+    return count - 1;
+}
+
 /* Takes the tightest gap that fits, so that tensors keep reusing memory that is in the cache. */
 static size_t allocate(struct planner *planner, size_t size_bytes, size_t now, size_t last)
 {
@@ -116,6 +140,8 @@ static size_t allocate(struct planner *planner, size_t size_bytes, size_t now, s
     for (size_t i = 0; i < planner->n_extents; i++)
         if (extents[i].last >= now)
             extents[kept++] = extents[i];
+    if (kept == MAX_EXTENTS)
+        kept = join_extents(extents, kept);
 
     size_bytes = round_up(MAX(size_bytes, 1), MEM_ALIGNMENT);
     size_t best = kept, best_gap = SIZE_MAX;
@@ -167,9 +193,11 @@ static bool take_over_input(struct planner *planner, size_t at, struct block *ou
         const struct block *input = block_of(planner, node->inputs[i]);
         if (!may_overwrite(planner, at, input))
             continue;
-        for (size_t e = 0; e < planner->n_extents; e++)
-            if (planner->extents[e].begin == input->place.offset)
-                planner->extents[e].last = output->last;
+        for (size_t e = 0; e < planner->n_extents; e++) {
+            struct extent *extent = &planner->extents[e];
+            if (extent->begin <= input->place.offset && input->place.offset < extent->end)
+                extent->last = MAX(extent->last, output->last);
+        }
         output->place.offset = input->place.offset;
         return true;
     }
@@ -211,8 +239,8 @@ bool memory_plan(struct plan *plan, const struct bound_value *values, struct err
 {
     const struct program *program = plan->program;
     AUTO_FREE struct block *blocks = mem_new(program->n_values, sizeof *blocks);
-    AUTO_FREE struct extent *extents = mem_new(program->n_values + 1, sizeof *extents);
-    if (!blocks || !extents)
+    struct extent extents[MAX_EXTENTS];
+    if (!blocks)
         return error_no_memory(err);
     struct planner planner = {.plan = plan, .values = values, .blocks = blocks, .extents = extents};
 

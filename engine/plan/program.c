@@ -82,7 +82,7 @@ static bool assign_stages(struct program *program)
 }
 
 /* Frees each original as soon as all its uses are packed, which keeps the peak near one copy. */
-static bool pack_weights(struct program *program)
+static bool pack_weights(struct program *program, struct allowance *allowance)
 {
     struct graph *graph = program->graph;
     size_t *packed_uses = graph_alloc(graph, program->n_values, sizeof *packed_uses);
@@ -94,6 +94,7 @@ static bool pack_weights(struct program *program)
         const struct node *node = instruction->node;
         if (instruction->stage != STAGE_RUN || instruction->is_elsewhere)
             continue;
+        instruction->prepared.max_bytes = allowance->pack_bytes;
         if (!program->backend->supports(node))
             graph_fail(graph, ERROR_UNSUPPORTED, "%s cannot run it", program->backend->name);
         else
@@ -103,6 +104,7 @@ static bool pack_weights(struct program *program)
             node_prefix_error(node, &graph->error);
             return false;
         }
+        allowance->pack_bytes -= MIN(instruction->prepared.size_bytes, allowance->pack_bytes);
         program->weight_bytes += instruction->prepared.size_bytes;
         for (size_t i = 0; i < node->n_inputs; i++) {
             struct value *input = node->inputs[i];
@@ -145,9 +147,9 @@ bool program_list(struct program *program, struct error *err)
     return false;
 }
 
-bool program_pack(struct program *program, struct error *err)
+bool program_pack(struct program *program, struct allowance *allowance, struct error *err)
 {
-    if (pack_weights(program))
+    if (pack_weights(program, allowance))
         return true;
     *err = program->graph->error;
     return false;

@@ -1,5 +1,6 @@
 /* engine/plan/program.h: an optimised graph with its weights packed for a back end. */
 #pragma once
+#include "engine/ir/allowance.h"
 #include "engine/plan/backend.h"
 
 enum stage {
@@ -37,4 +38,4 @@ DEFINE_OWNED(program);
 /* Lists them anew, after the graph has changed. */
 bool program_list(struct program *program, struct error *err);
 /* Packs the weights. That finishes the program. */
-bool program_pack(struct program *program, struct error *err);
+bool program_pack(struct program *program, struct allowance *allowance, struct error *err);

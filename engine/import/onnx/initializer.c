@@ -9,6 +9,7 @@
 
 #include "base/blob.h"
 #include "base/checked.h"
+#include "engine/import/import.h"
 #include "engine/import/onnx/location.h"
 #include "engine/import/onnx/model_file.h"
 
@@ -203,8 +204,10 @@ static struct value *from_external(struct graph *graph, const struct tensor *wan
     int fd = open_external(external, location, &file_bytes, err);
     if (fd >= 0) {
         if (find_offset(proto, size_bytes, file_bytes, &offset, err) &&
-            count_read(external, fd, size_bytes, err))
+            count_read(external, fd, size_bytes, err)) {
+            *graph->spare_constant_bytes += CONSTANTS_PER_FILE_BYTE * size_bytes;
             value = graph_constant(graph, wanted->dtype, &wanted->shape, NULL);
+        }
         if (value && !blob_read_at(fd, offset, value_data(value), size_bytes, err))
             value = NULL;
         close(fd);

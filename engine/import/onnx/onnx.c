@@ -110,11 +110,14 @@ struct graph *onnx_import(const uint8_t *bytes, size_t size, const struct import
         !functions_read(&importer, err))
         return NULL;
 
+    size_t spare_constant_bytes = import_constant_bytes(size);
+    graph_limit_constants(graph, &spare_constant_bytes);
     SCOPED(onnx_scope) scope = {.importer = &importer, .graph = graph, .opsets = file->opsets};
     if (!scope_define_initializers(&scope, file->graph) || !define_inputs(&scope) ||
         !scope_lower_nodes(&scope, file->graph, GRAPH_NODE) || !add_outputs(&scope)) {
         *err = graph->error;
         return NULL;
     }
+    graph_limit_constants(graph, NULL);
     return unsupported_check(&importer.unsupported, err) ? MOVE(graph) : NULL;
 }

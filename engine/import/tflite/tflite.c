@@ -392,6 +392,9 @@ struct graph *tflite_import(const uint8_t *bytes, size_t size, struct error *err
     if (!graph)
         return NULL;
     struct importer importer = {.graph = graph};
+    size_t spare_constant_bytes = import_constant_bytes(size);
+    graph_limit_constants(graph, &spare_constant_bytes);
     import_file(&importer, flat_open(&importer.file, bytes, size));
+    graph_limit_constants(graph, NULL);
     return check_outcome(&importer, err) ? MOVE(graph) : NULL;
 }

@@ -157,9 +157,16 @@ static bool prepare(const struct node *node, const struct kernels *kernels, stru
 
     struct prepared parts[CHAIN_MOST_LAYERS] = {0};
     bool ok = infer_layers(attrs, types, err);
-    for (size_t i = 0; ok && i < attrs->n_layers; i++)
-        if (attrs->layers[i].kind == CHAIN_CONV)
-            ok = prepare_conv(node, i, types, kernels, &parts[i], err);
+    for (size_t i = 0, room = out->max_bytes; ok && i < attrs->n_layers; i++) {
+        if (attrs->layers[i].kind != CHAIN_CONV)
+            continue;
+        parts[i].max_bytes = room;
+        ok = prepare_conv(node, i, types, kernels, &parts[i], err) &&
+             (parts[i].data || /* a strip cannot stop to pack */
+              error_set(err, ERROR_TOO_LARGE,
+                        "the packed weights are too large for so small a file"));
+        room -= parts[i].size_bytes;
+    }
     ok = ok && join_weights(attrs, parts, out, err);
     for (size_t i = 0; i < attrs->n_layers; i++)
         mem_free(parts[i].data);

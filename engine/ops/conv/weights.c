@@ -48,7 +48,10 @@ bool conv_weights_prepare(const struct conv_filter *filter, const struct kernels
                           struct prepared *out, struct error *err)
 {
     size_t size_bytes = conv_weights_bytes(filter, kernels);
-    *out = (struct prepared){mem_filled(size_bytes), size_bytes, INPUT_BIT(CONV_FILTER)};
+    if (size_bytes > out->max_bytes)
+        return true;
+    *out = (struct prepared){mem_filled(size_bytes), size_bytes,
+                             .packed_inputs = INPUT_BIT(CONV_FILTER)};
     if (!out->data)
         return error_no_memory(err);
     conv_weights_init(out->data, filter, kernels);
