@@ -14,6 +14,7 @@ include %D%/daemon/vision/local.mk
 include %D%/client/local.mk
 include %D%/examples/local.mk
 include %D%/fuzz/local.mk
+include %D%/safety/local.mk
 
 # The tests in which threads meet, for ThreadSanitizer. Its own thread never rests, which test_machine
 # would blame on the daemon, and it cannot follow the emulated GPU's fibres.

@@ -8,6 +8,13 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+/* Tracing these loops would take longer than the model whose outputs they read. */
+#ifdef __clang__
+#define UNGUIDED __attribute__((no_sanitize("coverage")))
+#else
+#define UNGUIDED
+#endif
+
 enum { TICK_US = 50000, MAX_TICKS = 400 };
 
 atomic_bool fuzz_is_late;
@@ -75,13 +82,20 @@ void fuzz_seed(uint64_t seed)
     random_state = seed * UINT64_C(0x2545f4914f6cdd1d);
 }
 
-/* FNV-1a. */
+/* FNV-1a, on eight bytes at a time. */
+UNGUIDED uint64_t fuzz_hash(uint64_t hash, const void *data, size_t size)
+{
+    for (size_t at = 0; at < size; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, (const char *)data + at, MIN(size - at, sizeof word));
+        hash = (hash ^ hash >> 29 ^ word) * UINT64_C(0x100000001b3) + 1;
+    }
+    return hash;
+}
+
 void fuzz_seed_by(const uint8_t *data, size_t size)
 {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (size_t i = 0; i < size; i++)
-        hash = (hash ^ data[i]) * UINT64_C(0x100000001b3);
-    fuzz_seed(hash);
+    fuzz_seed(fuzz_hash(0, data, size));
 }
 
 /* The high bits of Knuth's linear congruence, twice. */

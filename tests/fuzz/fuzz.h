@@ -21,6 +21,7 @@ fuzz_mutator fuzz_mutate_bytes;    /* the driver's own, which knows no format */
 fuzz_mutator fuzz_mutate_words;    /* aligned numbers, keeping the size: FlatBuffers, frames */
 fuzz_mutator fuzz_mutate_protobuf; /* one field at any depth, keeping the lengths around it right */
 
+uint64_t fuzz_hash(uint64_t hash, const void *data, size_t size);
 void fuzz_seed(uint64_t seed);
 /* Seeds by an input, so that what a target then draws is the same when it is replayed. */
 void fuzz_seed_by(const uint8_t *data, size_t size);
