@@ -6,6 +6,7 @@
 #include "kernels/kernels.h"
 
 enum { BLOCK_ROWS = 128, BLOCK_COLUMNS = 512 };
+enum { MOST_BLOCK_PRODUCTS = 1 << 30 }; /* so that a run can be stopped */
 
 static bool check(const struct inference *q, struct error *err)
 {
@@ -35,7 +36,7 @@ static bool infer(const struct inference *q, struct error *err)
 
 struct job {
     const struct step *step;
-    size_t m, n, k, row_blocks, column_blocks;
+    size_t m, n, k, block_rows, row_blocks, column_blocks;
     int batch_rank;
 };
 
@@ -59,13 +60,13 @@ static void multiply_blocks(const void *context, size_t begin, size_t end, void 
     size_t size = dtype_size(a->dtype);
     for (size_t block = begin; block < end; block++) {
         size_t column = block % job->column_blocks * BLOCK_COLUMNS;
-        size_t row = block / job->column_blocks % job->row_blocks * BLOCK_ROWS;
+        size_t row = block / job->column_blocks % job->row_blocks * job->block_rows;
         size_t matrix = block / job->column_blocks / job->row_blocks;
         size_t a_row = matrix_index(job, &a->shape, matrix) * job->m + row;
         size_t b_row = matrix_index(job, &b->shape, matrix) * job->k;
         struct matrix_product product = {
             .dtype = a->dtype,
-            .m = MIN(BLOCK_ROWS, job->m - row),
+            .m = MIN(job->block_rows, job->m - row),
             .n = MIN(BLOCK_COLUMNS, job->n - column),
             .k = job->k,
             .a = (const char *)a->data + a_row * job->k * size,
@@ -95,10 +96,13 @@ static bool run(const struct step *step, struct error *err UNUSED)
         memset(step->out[0].data, 0, tensor_bytes(&step->out[0]));
         return true;
     }
-    job.row_blocks = ceil_div(job.m, BLOCK_ROWS);
+    job.block_rows =
+        MIN(ceil_div(MOST_BLOCK_PRODUCTS, job.k * MIN(job.n, BLOCK_COLUMNS)), BLOCK_ROWS);
+    job.row_blocks = ceil_div(job.m, job.block_rows);
     job.column_blocks = ceil_div(job.n, BLOCK_COLUMNS);
     size_t blocks = shape_span(y, 0, job.batch_rank) * job.row_blocks * job.column_blocks;
-    size_t cost = MIN(job.m, BLOCK_ROWS) * MIN(job.n, BLOCK_COLUMNS) * MIN(job.k, INT32_MAX) / 2;
+    size_t cost =
+        MIN(job.m, job.block_rows) * MIN(job.n, BLOCK_COLUMNS) * MIN(job.k, INT32_MAX) / 2;
     step_parallel_ranges(step, blocks, cost, multiply_blocks, &job);
     return true;
 }

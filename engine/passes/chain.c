@@ -59,6 +59,15 @@ static bool conv_suits(const struct node *node)
             window_suits(node, &((const struct conv_attrs *)node->attrs)->window));
 }
 
+/* A strip cannot be stopped, so its window must be small. */
+static bool pool_suits(const struct node *node)
+{
+    enum { MOST_TAPS = 1024 };
+    const struct pool_attrs *attrs = node->attrs;
+    return window_suits(node, &attrs->window) && attrs->kernel[0] <= MOST_TAPS &&
+           attrs->kernel[1] <= MOST_TAPS / MAX(attrs->kernel[0], 1);
+}
+
 static int index_of(const struct candidate *candidate, const struct value *value)
 {
     for (size_t i = 0; value && i < candidate->count; i++)
@@ -97,8 +106,7 @@ static enum chain_kind kind_of(const struct candidate *candidate, const struct n
         return CHAIN_NONE;
     if (node->op == &op_conv && conv_suits(node))
         return CHAIN_CONV;
-    if (node->op == &op_pool &&
-        window_suits(node, &((const struct pool_attrs *)node->attrs)->window))
+    if (node->op == &op_pool && pool_suits(node))
         return CHAIN_POOL;
     if (node->op == &op_concat && concat_suits(candidate, node))
         return CHAIN_CONCAT;

@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-from support.daemon import PATIENCE_S, Client, Daemon, Refused, encode_request
+from support.daemon import PATIENCE_S, Client, Daemon, Refused, encode_request, wait_until
 from support.flow_models import branch
 from support.graph_shapes import SHAPES
 from support.onnx_writer import Graph
@@ -128,6 +128,49 @@ class Requests(CappedTest):
         self.load(graph, graph.node("Loop", np.int64(2**62), None, body=body, outputs="y"))
         with self.refusal("--max-request-memory"):
             self.client.infer("m", rows(1))
+
+
+class LongSteps(CappedTest):
+    def test_one_line_of_a_depthwise_convolution_can_be_stopped(self):
+        """It would take a quarter of an hour."""
+        graph, x = start()
+        line, kernel = (graph.node("Expand", x, np.array(shape)) for shape in ([1, 2, 4 << 20], [2, 1, 1 << 20]))
+        self.load(graph, graph.node("ReduceMax", graph.node("Conv", line, kernel, group=2, kernel_shape=[1 << 20])))
+
+        def n_running():
+            return self.client.stats("m")["scheduling"]["running"]
+
+        def cpu_ticks():
+            return int(Path(f"/proc/{self.daemon.process.pid}/stat").read_text().split()[13])
+
+        with Client(self.daemon.port) as client:
+            client.begin_infer("m", {"x": np.ones((1, 1), np.float32)})
+            wait_until(n_running, "the run to begin")
+            first_ticks = cpu_ticks()
+            wait_until(lambda: cpu_ticks() > first_ticks + 20, "the run to reach the convolution")
+        wait_until(lambda: not n_running(), "the run to stop")
+
+    def test_a_line_that_is_cut_up_gives_the_same(self):
+        rng = np.random.default_rng(1)
+        x, kernel = (rng.integers(-3, 4, shape).astype(np.float32) for shape in ((2, 16, 5000), (16, 1, 2000)))
+        graph, name = start(*x.shape)
+        self.load(graph, graph.node("Conv", name, kernel, group=16, strides=[2], pads=[1500, 700], outputs="y"))
+        lines = np.pad(x, [(0, 0), (0, 0), (1500, 700)])
+        wanted = [[np.correlate(image[c], kernel[c, 0])[::2] for c in range(16)] for image in lines]
+        np.testing.assert_array_equal(self.client.infer("m", {"x": x})["y"], wanted)
+
+    def test_a_deep_product_in_smaller_blocks_gives_the_same(self):
+        graph, x = start()
+        left = graph.node("Expand", x, np.array([1, 20000]))
+        right = graph.node("Expand", graph.input("z", np.float32, [1, 512]), np.array([20000, 1]))
+        self.load(graph, graph.node("MatMul", left, right, outputs="y"))
+        x, z = np.float32(np.arange(130).reshape(-1, 1) % 17), np.float32(np.arange(512).reshape(1, -1) % 7)
+        np.testing.assert_array_equal(self.client.infer("m", {"x": x, "z": z})["y"], 20000 * x * z)
+
+    def test_samples_that_one_bin_cannot_take(self):
+        graph, x = start(1, 5000, 1, 1)
+        with self.refusal("too high for so many channels"):
+            self.load(graph, graph.node("RoiAlign", x, np.ones((1, 4), np.float32), np.array([0]), sampling_ratio=256))
 
 
 class LargeGraphs(CappedTest):

@@ -14,13 +14,16 @@ import struct
 import subprocess
 import tempfile
 import unittest
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from support import frames
+from support import frames, grpc_client, vision
 from support.daemon import Client, Daemon, Refused, encode_request, wait_until
+from support.ensembles import chain, put_ensemble
 from support.flow_models import onnx_flow, tflite_flow
+from support.onnx_writer import field
 from support.random_onnx import random_onnx
 from support.random_tflite import random_tflite
 from support.repository import put
@@ -49,14 +52,12 @@ class NoMemory(Exception):
 
 
 class StarvedTest(unittest.TestCase):
-    arguments = ()
-
     @classmethod
     def setUpClass(cls):
         folder = tempfile.TemporaryDirectory()
         cls.addClassCleanup(folder.cleanup)
         with mock.patch.dict(os.environ, INFERD=str(PROGRAMS / "starved_inferd"), STARVER_SOCKET=f"{folder.name}/s"):
-            cls.daemon = Daemon("--threads", 2, "--device", "cpu", *cls.arguments)
+            cls.daemon = Daemon("--threads", 2, "--device", "cpu", "--grpc-port", 0)
         cls.addClassCleanup(cls.daemon.stop)
         cls.starver = socket.socket(socket.AF_UNIX)
         cls.addClassCleanup(cls.starver.close)
@@ -124,6 +125,18 @@ class Http(StarvedTest):
         self.starve_http(path, *encode_request(rows(1), outputs=[{"name": "y", "parameters": {"classification": 2}}]))
         self.starve_http("/v1/models/double:predict", '{"instances": [{"\\u0078": [1, 2, 3, 4]}]}')
 
+    def test_an_ensemble(self):
+        put_ensemble(self.daemon.repository, "twice", chain("double", "double"))
+        self.daemon.client.load("twice")
+        self.starve_http("/v2/models/twice/infer", *encode_request(rows(1)))
+
+    def test_images(self):
+        vision.install(self.daemon, "colours", vision.tflite_mean_model(labels="red\ngreen\nblue"))
+        image = vision.plain(20, 12, (200, 9, 90), orientation=6)
+        self.starve_http("/v2/models/colours/classify?top=2", image)
+        self.starve_http("/v2/models/colours/classify", *vision.form(('name="image"; filename="a.png"', image)))
+        self.starve_http("/v2/models/colours/infer", *vision.encode_images([image, image]))
+
     def test_questions(self):
         for path in ["/v2", "/v2/models/double", "/v2/models/double/config", "/v1/models/double/metadata"]:
             self.starve_http(path)
@@ -162,6 +175,29 @@ class Socket(StarvedTest):
         self.starve(lambda: self.converse(*calls))
 
 
+class Grpc(StarvedTest):
+    def call(self, method, message):
+        try:
+            with grpc_client.Channel(grpc_client.grpc_port(self.daemon)) as channel:
+                reply = channel.call(method, message)
+        except grpc_client.Failed as failed:
+            self.assertRegex(str(failed), "out of memory" if failed.status else "^$")
+            raise NoMemory from failed
+        except (ConnectionError, EOFError) as closed:
+            raise NoMemory from closed
+        if method == "ModelStreamInfer" and reply[1]:
+            self.assertIn(b"out of memory", reply[1][0])
+            raise NoMemory
+        return {number: values for number, values in reply.items() if values}
+
+    def test_calls(self):
+        request, name = grpc_client.infer_request("double", rows(1, 2), request_id="a"), field(1, "double")
+        calls = {"ModelInfer": request, "ModelStreamInfer": request, "ModelMetadata": name, "ModelConfig": name}
+        for method, message in {**calls, "RepositoryIndex": b""}.items():
+            with self.subTest(method):
+                self.starve(partial(self.call, method, message))
+
+
 class Repository(StarvedTest):
     def starve_loading(self, name, *questions, request=None):
         """Whenever a load succeeds, the model must be all there."""
@@ -182,6 +218,14 @@ class Repository(StarvedTest):
         folder = self.daemon.add("triton", scaling_model(3)).parents[1]
         put(folder / "config.pbtxt", 'max_batch_size: 4 output { name: "y" data_type: TYPE_FP32 dims: 4 }')
         self.starve_loading("triton", "/config")
+
+    def test_an_ensemble(self):
+        put_ensemble(self.daemon.repository, "twice", chain("double", "double"))
+        self.starve_loading("twice", "/config")
+
+    def test_a_model_with_labels_and_a_recipe(self):
+        self.daemon.add("colours", vision.tflite_mean_model(mean=[100], std=[50], labels="red\ngreen\nblue"))
+        self.starve_loading("colours", request=("/v2/models/colours/classify", vision.plain(8, 8, (200, 9, 90))))
 
     def test_unloading(self):
         self.daemon.add("brief", scaling_model(3))

@@ -3,6 +3,7 @@
 
 /* A band's rows share their input in the first-level cache, and its output stays in the second. */
 enum { MOST_BAND_ROWS = 16, LEAST_BAND_PRODUCTS = 100000 };
+enum { MOST_LINE_PRODUCTS = 1 << 26 }; /* a longer line is cut up, so that a run can be stopped */
 
 static size_t packed_bytes(const struct conv_filter *filter, const struct kernels *kernels)
 {
@@ -21,9 +22,9 @@ static struct depthwise_axis axis_of(const struct window_axis *axis)
                                    axis->stride, axis->dilation, axis->before};
 }
 
-static void run_band(const struct conv_job *job, size_t line, size_t rows)
+/* Whole rows, or a part of one. */
+static void run_band(const struct conv_job *job, size_t pixel, size_t rows, size_t columns)
 {
-    size_t width = (size_t)job->across.out, pixel = line * width;
     struct conv_cursor at = conv_cursor_at(job, pixel);
     struct depthwise_f32 band = {
         .channels = job->channels,
@@ -41,8 +42,10 @@ static void run_band(const struct conv_job *job, size_t line, size_t rows)
     };
     band.down.out = (ptrdiff_t)rows;
     band.down.before -= at.row * job->down.stride;
+    band.across.out = (ptrdiff_t)columns;
+    band.across.before -= at.column * job->across.stride;
     job->kernels->depthwise.f32(&band);
-    conv_activate(job, band.y, rows * width, job->channels);
+    conv_activate(job, band.y, rows * columns, job->channels);
 }
 
 struct banding {
@@ -53,12 +56,21 @@ struct banding {
 static void run_task(const void *context, size_t task, void *scratch UNUSED)
 {
     const struct banding *banding = context;
-    size_t height = (size_t)banding->job->down.out;
+    size_t height = (size_t)banding->job->down.out, width = (size_t)banding->job->across.out;
     size_t end = share_start(banding->lines, banding->tasks, task + 1);
     for (size_t line = share_start(banding->lines, banding->tasks, task), rows; line < end;
          line += rows) {
         rows = MIN(end - line, height - line % height);
-        run_band(banding->job, line, rows);
+        run_band(banding->job, line * width, rows, width);
+    }
+}
+
+static void run_pixels(const void *context, size_t begin, size_t end, void *scratch UNUSED)
+{
+    const struct conv_job *job = context;
+    for (size_t width = (size_t)job->across.out, count; begin < end; begin += count) {
+        count = MIN(end - begin, width - begin % width);
+        run_band(job, begin, 1, count);
     }
 }
 
@@ -66,6 +78,11 @@ static void run(const struct conv_job *job)
 {
     size_t width = (size_t)job->across.out, lines = job->pixels / width;
     size_t line_floats = width * job->channels, threads = job->step->parallel->threads;
+    size_t pixel_products = job->channels * conv_filter_size(&job->filter);
+    if (width > MOST_LINE_PRODUCTS / pixel_products) {
+        step_parallel_ranges(job->step, job->pixels, pixel_products / 16, run_pixels, job);
+        return;
+    }
     size_t least_rows = ceil_div(LEAST_BAND_PRODUCTS, line_floats * conv_filter_size(&job->filter));
     size_t rows = MIN(job->kernels->cache_bytes / 4 / sizeof(float) / line_floats, MOST_BAND_ROWS);
     size_t tasks = round_up(ceil_div(lines, MAX(rows, 1)), threads);

@@ -28,6 +28,12 @@ static bool infer(const struct inference *q, struct error *err)
         return error_set(err, ERROR_INVALID,
                          "the boxes and indices are %s and %s, not [R,4] and [R]",
                          type_text(boxes).text, type_text(images).text);
+    enum { MOST_BIN_SAMPLES = 1 << 28 }; /* over all channels: a bin cannot be stopped */
+    struct dim channels = q->out->dims[3];
+    if (attrs->samples > 1 && dim_is_const(channels) &&
+        channels.size > MOST_BIN_SAMPLES / (attrs->samples * attrs->samples))
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "the sampling ratio is too high for so many channels");
     q->out->dims[0] = boxes->dims[0];
     q->out->dims[1] = dim_const(attrs->bins[0]);
     q->out->dims[2] = dim_const(attrs->bins[1]);
@@ -127,6 +133,18 @@ static size_t workspace_bytes(const struct step *step)
     return (size_t)step->out->shape.dims[0] * sizeof(size_t);
 }
 
+static double operations(const struct step *step)
+{
+    const struct roi_align_attrs *attrs = step->attrs;
+    const double per_sample = 8;
+    double count = per_sample * (double)shape_count(&step->out->shape);
+    for (int axis = 0; axis < 2; axis++)
+        count *=
+            (double)(attrs->samples ? attrs->samples
+                                    : step->in[X].shape.dims[1 + axis] / attrs->bins[axis] + 1);
+    return count;
+}
+
 static bool run(const struct step *step, struct error *err)
 {
     const struct tensor *indices = &step->in[IMAGES];
@@ -141,24 +159,15 @@ static bool run(const struct step *step, struct error *err)
                              image, n_images);
         images[i] = (size_t)image;
     }
-    step_parallel_ranges(step, shape_span(&step->out->shape, 0, 3),
-                         1024 + 64 * (size_t)step->out->shape.dims[3], pool_bins, step);
+    /* Boxes are small as a rule, but a range of the largest must not take long either. */
+    size_t n_bins = shape_span(&step->out->shape, 0, 3);
+    double worst_cost = MIN(operations(step) / (double)n_bins / 1024, 1e9);
+    size_t cost = MAX(1024 + 64 * (size_t)step->out->shape.dims[3], (size_t)worst_cost);
+    step_parallel_ranges(step, n_bins, cost, pool_bins, step);
     return true;
 }
 
 /* Where the samples follow the boxes' sizes, this takes each box to cover the image. */
-static double operations(const struct step *step)
-{
-    const struct roi_align_attrs *attrs = step->attrs;
-    const double per_sample = 8;
-    double count = per_sample * (double)shape_count(&step->out->shape);
-    for (int axis = 0; axis < 2; axis++)
-        count *=
-            (double)(attrs->samples ? attrs->samples
-                                    : step->in[X].shape.dims[1 + axis] / attrs->bins[axis] + 1);
-    return count;
-}
-
 const struct op op_roi_align = {
     .name = "RoiAlign",
     .min_inputs = 3,
