@@ -193,6 +193,8 @@ static void send_next_piece(void *context)
         peer_touch(call->peer);
     } else if (stream_is_busy(inference->stream)) {
         /* A client may reuse its shared memory once it has the last reply, so that waits. */
+        call->peer->must_close |= !parcel; /* or it would be told that it had cancelled */
+        peer_touch(call->peer);
         mem_free(parcel);
         stream_cancel(inference->stream);
     } else {

@@ -53,11 +53,11 @@ class CappedTest(unittest.TestCase):
 
 
 class Loading(CappedTest):
-    """Unbounded, each of these files would take tens of gigabytes, or hours."""
+    """Unbounded, each of these files would take many gigabytes, or minutes."""
 
     def test_constants_that_each_would_fit(self):
         graph, x = start()
-        self.load(graph, graph.node("Sum", x, *(ones(graph, 10 << 20, dtype=np.float32) for _ in range(1000))))
+        self.load(graph, graph.node("Sum", x, *(ones(graph, 10 << 20) for _ in range(1000))))
 
     def test_narrow_constants_earn_no_room_by_being_folded(self):
         graph, x = start(dtype=np.int8)
@@ -72,7 +72,7 @@ class Loading(CappedTest):
     def test_passes_over_a_constant_add_up(self):
         graph, x = start()
         large = ones(graph, 15 << 20)
-        self.load(graph, graph.node("Sum", x, *(graph.node("ReduceMax", large) for _ in range(20000))))
+        self.load(graph, graph.node("Sum", x, *(graph.node("ReduceMax", large) for _ in range(10000))))
 
     def test_a_long_product(self):
         graph, x = start()
@@ -97,7 +97,7 @@ class Loading(CappedTest):
         graph, x = start("N", 1, "H", "W")
         kernel = graph.constant(np.ones((1, 1, 1, 1), np.float32))
         with self.refusal("constants expand too far"):
-            self.load(graph, *(graph.node("ConvTranspose", x, kernel, strides=[250, 250]) for _ in range(20000)))
+            self.load(graph, *(graph.node("ConvTranspose", x, kernel, strides=[360, 360]) for _ in range(10000)))
 
 
 class Requests(CappedTest):

@@ -23,13 +23,24 @@ from support import frames, grpc_client, vision
 from support.daemon import Client, Daemon, Refused, encode_request, wait_until
 from support.ensembles import chain, put_ensemble
 from support.flow_models import onnx_flow, tflite_flow
-from support.onnx_writer import field
-from support.random_onnx import random_onnx
+from support.onnx_writer import Graph, field
 from support.random_tflite import random_tflite
 from support.repository import put
 from support.serving import count_descriptors, rows, scaling_model
 
 PROGRAMS = Path(os.environ["INFERD"]).resolve().parent / "tests/safety"
+
+
+def onnx_layers():
+    """A float layer with a normalisation to fuse, a quantised one, and a classifier's head."""
+    graph, weights, scale = Graph(), np.ones((2, 2, 3, 3), np.float32), (np.float32(0.5), np.int8(0))
+    x = graph.node("Conv", graph.input("x", np.float32, [1, 2, 6, 6]), weights)
+    x = graph.node("Relu", graph.node("BatchNormalization", x, *np.ones((4, 2), np.float32)))
+    x = graph.node("DequantizeLinear", graph.node("QuantizeLinear", x, *scale), *scale)
+    x = graph.node("Conv", x, graph.node("DequantizeLinear", weights.astype(np.int8), *scale))
+    x = graph.node("DequantizeLinear", graph.node("QuantizeLinear", x, *scale), *scale)
+    graph.output(graph.node("Softmax", graph.node("Gemm", graph.node("Flatten", x), np.eye(8, dtype=np.float32))))
+    return graph.to_bytes()
 
 
 class Engine(unittest.TestCase):
@@ -41,7 +52,7 @@ class Engine(unittest.TestCase):
         self.assertGreater(int(re.search(r"failed (\d+) allocations", result.stdout)[1]), 100 * len(models))
 
     def test_onnx(self):
-        self.starve(onnx_flow(), *(random_onnx(seed)[0] for seed in range(2)))
+        self.starve(onnx_flow(), onnx_layers())
 
     def test_tflite(self):
         self.starve(tflite_flow(), *(random_tflite(seed)[0] for seed in range(4)))
@@ -63,17 +74,19 @@ class StarvedTest(unittest.TestCase):
         cls.addClassCleanup(cls.starver.close)
         cls.starver.connect(f"{folder.name}/s")
         cls.daemon.load("double", scaling_model(2))
+        cls.doom(0)  # so its connection has been accepted
         cls.baseline = count_descriptors(cls.daemon)
 
     def tearDown(self):
         np.testing.assert_array_equal(self.daemon.client.infer("double", rows(3))["y"], [[6, 6.5, 7, 7.5]])
         wait_until(lambda: count_descriptors(self.daemon) <= self.baseline, "descriptors to be closed")
 
-    def doom(self, number):
+    @classmethod
+    def doom(cls, number):
         """Return whether the allocation that was doomed before has come."""
-        self.starver.sendall(struct.pack("Q", number))
-        answer = self.starver.recv(1)
-        self.assertTrue(answer, f"the daemon ended: {self.daemon.log()[-9000:]}")
+        cls.starver.sendall(struct.pack("Q", number))
+        answer = cls.starver.recv(1)
+        assert answer, f"the daemon ended: {cls.daemon.log()[-9000:]}"
         return answer == b"\1"
 
     def starve(self, call, before=lambda: None, after=lambda: None):
@@ -131,7 +144,7 @@ class Http(StarvedTest):
         self.starve_http("/v2/models/twice/infer", *encode_request(rows(1)))
 
     def test_images(self):
-        vision.install(self.daemon, "colours", vision.tflite_mean_model(labels="red\ngreen\nblue"))
+        vision.install(self.daemon, "colours", vision.tflite_mean_model(mean=[0], std=[255], labels="red\ngreen\nblue"))
         image = vision.plain(20, 12, (200, 9, 90), orientation=6)
         self.starve_http("/v2/models/colours/classify?top=2", image)
         self.starve_http("/v2/models/colours/classify", *vision.form(('name="image"; filename="a.png"', image)))
