@@ -5,28 +5,25 @@
 #pragma once
 #include <nghttp2/nghttp2.h>
 
-#include "daemon/net/door.h"
+#include "daemon/net/hall.h"
 #include "daemon/net/peer_name.h"
 #include "protocol/grpc/scroll.h"
 
 /* What the connections of one loop share. */
 struct grpc_hall {
-    struct door *door;
-    struct loop *loop;
-    struct list touched;
+    struct hall common;
     uint64_t alarm_ns; /* when some call must be looked at; UINT64_MAX for never */
     uint64_t last_request_id;
-    atomic_size_t busy_peers;
 };
 
 struct grpc_peer {
-    struct grpc_hall *hall;
+    struct hall *hall;
     nghttp2_session *http2; /* NULL once the connection has closed */
     uint64_t client;
     struct peer_name name;
     bool is_surplus; /* it is beyond --max-connections, and may only ask for our health */
     bool must_close, is_busy;
-    struct list touch;
+    struct task attention; /* advances and writes, once for all that a turn of the loop brought */
 
     struct list calls, touched_calls;
     size_t n_calls;
@@ -46,20 +43,29 @@ struct grpc_peer {
     uint64_t flushed_bytes; /* all that went before the output's first byte */
 };
 
+static inline struct grpc_hall *grpc_hall_of(struct hall *hall)
+{
+    return CONTAINER_OF(hall, struct grpc_hall, common);
+}
+
+static inline void grpc_hall_set_alarm(struct hall *hall, uint64_t when_ns)
+{
+    grpc_hall_of(hall)->alarm_ns = MIN(grpc_hall_of(hall)->alarm_ns, when_ns);
+}
+
 /* Has the connection looked at before its loop sleeps. */
 static inline void grpc_peer_touch(struct grpc_peer *peer)
 {
-    if (list_is_empty(&peer->touch))
-        list_append(&peer->hall->touched, &peer->touch);
+    loop_defer(peer->hall->loop, &peer->attention);
 }
 
 /* A stop waits for busy peers. */
 static inline void grpc_peer_set_busy(struct grpc_peer *peer, bool is_busy)
 {
     if (is_busy && !peer->is_busy)
-        atomic_fetch_add(&peer->hall->busy_peers, 1);
+        atomic_fetch_add(&peer->hall->busy, 1);
     else if (!is_busy && peer->is_busy)
-        atomic_fetch_sub(&peer->hall->busy_peers, 1);
+        atomic_fetch_sub(&peer->hall->busy, 1);
     peer->is_busy = is_busy;
 }
 

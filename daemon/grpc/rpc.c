@@ -22,12 +22,6 @@ void rpc_touch(struct rpc *rpc)
     grpc_peer_touch(rpc->peer);
 }
 
-static void set_alarm(struct rpc *rpc, uint64_t when_ns)
-{
-    struct grpc_hall *hall = rpc->peer->hall;
-    hall->alarm_ns = MIN(hall->alarm_ns, when_ns);
-}
-
 static struct job *first_job(const struct rpc *rpc)
 {
     return list_item(&rpc->jobs, rpc->jobs.next, offsetof(struct job, link));
@@ -136,14 +130,14 @@ struct rpc *rpc_new(struct grpc_peer *peer, int32_t stream_id, struct heading *h
         .http_status = 200,
         .status = -1,
     };
-    request_id_make(&rpc->id, &peer->hall->last_request_id);
+    request_id_make(&rpc->id, &grpc_hall_of(peer->hall)->last_request_id);
     list_init(&rpc->jobs);
     list_init(&rpc->touch);
     list_append(&peer->calls, &rpc->link);
     peer->n_calls++;
     grpc_peer_set_busy(peer, true);
     door_count_request(peer->hall->door, TRANSPORT_GRPC);
-    set_alarm(rpc, rpc->deadline_ns);
+    grpc_hall_set_alarm(rpc->peer->hall, rpc->deadline_ns);
 
     struct error err;
     if (!admit(rpc, heading, &err))
@@ -270,7 +264,7 @@ static void move_on(struct rpc *rpc)
         else
             answer_conclude(rpc, job->status, job->error.message);
     } else if (!job && rpc->poll) {
-        set_alarm(rpc, clock_now_ns() + POLL_NS);
+        grpc_hall_set_alarm(rpc->peer->hall, clock_now_ns() + POLL_NS);
     } else if (!job && rpc->has_all_input && !rpc->backlog.size) {
         if (check_last_message(rpc, &err))
             answer_conclude(rpc, GRPC_OK, NULL);
@@ -328,9 +322,9 @@ void rpc_check_time(struct rpc *rpc, uint64_t now_ns)
         rpc_fail(rpc, &err);
         return;
     }
-    set_alarm(rpc, rpc->deadline_ns);
+    grpc_hall_set_alarm(rpc->peer->hall, rpc->deadline_ns);
     if (rpc->poll && !first_job(rpc)) {
         rpc->poll(rpc);
-        set_alarm(rpc, now_ns + POLL_NS);
+        grpc_hall_set_alarm(rpc->peer->hall, now_ns + POLL_NS);
     }
 }

@@ -187,7 +187,7 @@ static nghttp2_session *new_http2(struct session *session)
 bool session_open(struct session *session)
 {
     struct grpc_peer *peer = &session->peer;
-    list_init(&peer->touch);
+    list_init(&peer->attention.link);
     list_init(&peer->calls);
     list_init(&peer->touched_calls);
     list_init(&peer->small_jobs);
@@ -313,7 +313,7 @@ bool session_advance(struct session *session)
             gather(peer);
         }
     } while (!list_is_empty(&peer->touched_calls));
-    list_remove(&peer->touch);
+    list_remove(&peer->attention.link);
     grpc_peer_set_busy(peer, has_work(peer) || (peer->is_busy && scroll_size(&peer->output)));
     return !peer->must_close;
 }

@@ -17,8 +17,8 @@ struct session {
     struct pace opening, reading; /* the client's */
 };
 
-/* Set the peer's hall, client, name, is_surplus and copies_output first, and leave the rest zero.
- * Close it even if this fails. */
+/* Set the peer's hall, client, name, is_surplus, copies_output and attention.run first, and leave
+ * the rest zero. Close it even if this fails. */
 bool session_open(struct session *session);
 /* Cancels its calls. Go on calling session_advance when it is touched, until it has ended. */
 void session_close(struct session *session);

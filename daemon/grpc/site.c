@@ -6,10 +6,8 @@
 #include "base/mem.h"
 #include "daemon/grpc/channel.h"
 #include "daemon/grpc/session.h"
-#include "daemon/net/linger.h"
 #include "daemon/util/refusals.h"
 
-enum { MAX_SURPLUS_CONNECTIONS = 16 };
 enum { INBOX_BYTES = 128 << 10, MAX_RUNS = 256 };
 /* What follows a large frame is likely the start of another, which is better read into place. */
 enum { SPILL_BYTES = 16 << 10 };
@@ -18,22 +16,14 @@ enum { READS_OF_TURN = 8, WRITES_OF_TURN = 8 };
 
 struct grpc_site {
     struct grpc_hall hall;
-    atomic_size_t *surplus;
-    struct list connections;
-    struct lingerers lingerers;
-    uv_check_t check; /* writes, once for all that a turn of the loop brought */
-    uv_timer_t timer;
-    uint64_t timer_ns; /* when it will ring; UINT64_MAX if it is stopped */
-    int open_handles;
-    bool is_stopping;
-    uv_sem_t stopped;
+    uint64_t timer_ns; /* when the hall's timer will ring; UINT64_MAX if it is stopped */
     char inbox[INBOX_BYTES];
 };
 
 struct connection {
     struct session session;
     struct channel channel; /* its descriptor is -1 once it is closed */
-    struct grpc_site *site;
+    atomic_size_t *count;   /* the door's, or that of surplus connections */
     struct list link;
     struct task arrival;
     uv_poll_t poll;
@@ -42,35 +32,21 @@ struct connection {
     bool awaits_room; /* it writes again when the socket says that it may */
 };
 
+static struct grpc_site *site_of(struct hall *hall)
+{
+    return CONTAINER_OF(hall, struct grpc_site, hall.common);
+}
+
 /* Closing. */
-
-static void on_site_handle_closed(uv_handle_t *handle)
-{
-    struct grpc_site *site = handle->data;
-    if (--site->open_handles == 0)
-        uv_sem_post(&site->stopped);
-}
-
-static void stop_if_empty(struct grpc_site *site)
-{
-    if (!site->is_stopping || !list_is_empty(&site->connections) ||
-        uv_is_closing((uv_handle_t *)&site->check))
-        return;
-    lingerers_close(&site->lingerers);
-    uv_close((uv_handle_t *)&site->check, on_site_handle_closed);
-    uv_close((uv_handle_t *)&site->timer, on_site_handle_closed);
-}
 
 /* A closed connection lasts until its calls have ended. */
 static void wind_down(struct connection *connection)
 {
-    struct grpc_site *site = connection->site;
     session_advance(&connection->session);
     if (connection->has_poll || !session_has_ended(&connection->session))
         return;
-    list_remove(&connection->link);
+    hall_leave(connection->session.peer.hall, &connection->link);
     mem_free(connection);
-    stop_if_empty(site);
 }
 
 static void on_poll_closed(uv_handle_t *poll)
@@ -80,22 +56,16 @@ static void on_poll_closed(uv_handle_t *poll)
     wind_down(connection);
 }
 
-static atomic_size_t *count_of(const struct connection *connection)
-{
-    struct grpc_site *site = connection->site;
-    return connection->session.peer.is_surplus ? site->surplus : &site->hall.door->connections;
-}
-
 /* If it has said all, the client gets the time to read that. */
 static void connection_close(struct connection *connection, bool has_said_all)
 {
     struct channel *channel = &connection->channel;
     if (connection->has_poll)
         uv_close((uv_handle_t *)&connection->poll, on_poll_closed);
-    atomic_fetch_sub(count_of(connection), 1);
+    atomic_fetch_sub(connection->count, 1);
     channel_end_tls(channel, has_said_all);
     if (has_said_all)
-        lingerers_add(&connection->site->lingerers, channel->fd);
+        lingerers_add(&connection->session.peer.hall->lingerers, channel->fd);
     else
         close(channel->fd);
     channel->fd = -1;
@@ -107,7 +77,7 @@ static void connection_close(struct connection *connection, bool has_said_all)
 static bool receive(struct connection *connection)
 {
     struct session *session = &connection->session;
-    char *inbox = connection->site->inbox;
+    char *inbox = site_of(session->peer.hall)->inbox;
     for (int i = 0; i < READS_OF_TURN && session_wants_input(session); i++) {
         struct iovec room = connection->channel.tls ? (struct iovec){0} : session_room(session);
         struct iovec runs[] = {room, {inbox, room.iov_len ? SPILL_BYTES : INBOX_BYTES}};
@@ -179,8 +149,24 @@ static void watch(struct connection *connection)
     connection->events = events;
 }
 
-static void attend(struct connection *connection)
+/* The loop's turns. */
+
+static void on_timer(uv_timer_t *timer);
+
+static void wind_timer(struct hall *hall)
 {
+    struct grpc_site *site = site_of(hall);
+    if (site->hall.alarm_ns >= site->timer_ns || hall->is_closing)
+        return;
+    site->timer_ns = site->hall.alarm_ns;
+    uint64_t now_ns = clock_now_ns(), wait_ns = MAX(site->timer_ns, now_ns) - now_ns;
+    uv_timer_start(&hall->timer, on_timer, wait_ns / NS_PER_MS + 1, 0);
+}
+
+static void attend(struct task *task)
+{
+    struct connection *connection = CONTAINER_OF(task, struct connection, session.peer.attention);
+    struct hall *hall = connection->session.peer.hall;
     if (connection->channel.fd < 0)
         wind_down(connection);
     else if (!advance_and_write(connection))
@@ -189,42 +175,26 @@ static void attend(struct connection *connection)
         connection_close(connection, true);
     else
         watch(connection);
+    wind_timer(hall);
 }
 
-/* The loop's turns. */
-
-static void on_timer(uv_timer_t *timer);
-
-static void on_check(uv_check_t *check)
+static void plan_pace_check(struct hall *hall, uint64_t now_ns)
 {
-    struct grpc_site *site = check->data;
-    struct grpc_hall *hall = &site->hall;
-    for (struct list *link; (link = list_pop(&hall->touched));)
-        attend(CONTAINER_OF(link, struct connection, session.peer.touch));
-    if (hall->alarm_ns >= site->timer_ns || site->is_stopping)
-        return;
-    site->timer_ns = hall->alarm_ns;
-    uint64_t now_ns = clock_now_ns(), wait_ns = MAX(hall->alarm_ns, now_ns) - now_ns;
-    uv_timer_start(&site->timer, on_timer, wait_ns / NS_PER_MS + 1, 0);
-}
-
-static void plan_pace_check(struct grpc_site *site, uint64_t now_ns)
-{
-    uint64_t due_ns = now_ns + pace_period_ms(site->hall.door->settings) * NS_PER_MS;
-    site->hall.alarm_ns = MIN(site->hall.alarm_ns, due_ns);
+    grpc_hall_set_alarm(hall, now_ns + pace_period_ms(hall->door->settings) * NS_PER_MS);
 }
 
 static void on_timer(uv_timer_t *timer)
 {
-    struct grpc_site *site = timer->data;
+    struct hall *hall = timer->data;
+    struct grpc_site *site = site_of(hall);
     uint64_t now_ns = clock_now_ns();
     site->timer_ns = site->hall.alarm_ns = UINT64_MAX;
-    LIST_FOR_EACH (connection, struct connection, link, &site->connections)
+    LIST_FOR_EACH (connection, struct connection, link, &hall->connections)
         if (connection->channel.fd >= 0 && !session_check_time(&connection->session, now_ns))
             hang_up(connection);
-    if (!list_is_empty(&site->connections))
-        plan_pace_check(site, now_ns);
-    on_check(&site->check); /* the loop would sleep first */
+    if (!list_is_empty(&hall->connections))
+        plan_pace_check(hall, now_ns);
+    wind_timer(hall);
 }
 
 /* Arriving. */
@@ -232,28 +202,28 @@ static void on_timer(uv_timer_t *timer)
 static void on_arrival(struct task *task)
 {
     struct connection *connection = CONTAINER_OF(task, struct connection, arrival);
-    struct grpc_site *site = connection->site;
     struct grpc_peer *peer = &connection->session.peer;
-    struct certificate *certificate = access_certificate(site->hall.door->access);
-    list_append(&site->connections, &connection->link);
+    struct hall *hall = peer->hall;
+    struct certificate *certificate = access_certificate(hall->door->access);
+    list_append(&hall->connections, &connection->link);
     peer->name = peer_name_of(connection->channel.fd);
     peer->copies_output = certificate != NULL;
     bool has_session = session_open(&connection->session);
     connection->has_poll =
         (!certificate || channel_begin_tls(&connection->channel, certificate)) && has_session &&
-        uv_poll_init(loop_uv(site->hall.loop), &connection->poll, connection->channel.fd) == 0;
+        uv_poll_init(loop_uv(hall->loop), &connection->poll, connection->channel.fd) == 0;
     if (!connection->has_poll) {
         connection_close(connection, false);
         return;
     }
-    plan_pace_check(site, peer->active_ns);
+    plan_pace_check(hall, peer->active_ns);
     grpc_peer_touch(peer);
 }
 
-void grpc_site_add(struct grpc_site *site, int fd, uint64_t client)
+void grpc_site_add(struct hall *hall, atomic_size_t *surplus, int fd, uint64_t client)
 {
-    bool is_surplus = !door_has_room(site->hall.door);
-    if (is_surplus && atomic_load(site->surplus) >= MAX_SURPLUS_CONNECTIONS) {
+    bool is_surplus = !door_has_room(hall->door);
+    if (is_surplus && atomic_load(surplus) >= MAX_SURPLUS_CONNECTIONS) {
         struct error err;
         error_record(&err, ERROR_UNAVAILABLE, TOO_MANY_CONNECTIONS);
         struct peer_name name = peer_name_of(fd);
@@ -266,88 +236,44 @@ void grpc_site_add(struct grpc_site *site, int fd, uint64_t client)
         close(fd);
         return;
     }
-    connection->site = site;
+    connection->count = is_surplus ? surplus : &hall->door->connections;
     connection->channel.fd = fd;
-    connection->session.peer =
-        (struct grpc_peer){.hall = &site->hall, .client = client, .is_surplus = is_surplus};
-    atomic_fetch_add(count_of(connection), 1);
-    loop_post(site->hall.loop, &connection->arrival, on_arrival);
+    connection->session.peer = (struct grpc_peer){
+        .hall = hall, .client = client, .is_surplus = is_surplus, .attention.run = attend};
+    atomic_fetch_add(connection->count, 1);
+    loop_post(hall->loop, &connection->arrival, on_arrival);
 }
 
-bool grpc_site_is_busy(const struct grpc_site *site)
+/* The sites' life. */
+
+bool grpc_sites_open(struct halls *halls, struct door *door, struct error *err)
 {
-    return atomic_load(&site->hall.busy_peers) > 0;
+    if (!halls_open(halls, door, sizeof(struct grpc_site), err))
+        return false;
+    for (size_t i = 0; i < halls->count; i++) {
+        struct grpc_site *site = site_of(halls->items[i]);
+        site->hall.alarm_ns = site->timer_ns = UINT64_MAX;
+        if (!request_id_seed(&site->hall.last_request_id, err))
+            return false;
+    }
+    return true;
 }
 
-/* The site's life. */
-
-static void start(void *context)
+void grpc_site_send_away(void *hall)
 {
-    struct grpc_site *site = context;
-    uv_loop_t *uv = loop_uv(site->hall.loop);
-    lingerers_init(&site->lingerers, uv);
-    uv_check_init(uv, &site->check);
-    uv_timer_init(uv, &site->timer);
-    site->check.data = site->timer.data = site;
-    site->open_handles = 2;
-    uv_check_start(&site->check, on_check);
-}
-
-static void send_away(void *context)
-{
-    struct grpc_site *site = context;
-    LIST_FOR_EACH (connection, struct connection, link, &site->connections)
+    LIST_FOR_EACH (connection, struct connection, link, &((struct hall *)hall)->connections)
         if (connection->channel.fd >= 0)
             session_send_away(&connection->session);
 }
 
-static void stop(void *context)
+void grpc_site_dismiss(void *hall)
 {
-    struct grpc_site *site = context;
     struct error why;
     error_record(&why, ERROR_UNAVAILABLE, "the server is shutting down");
-    site->is_stopping = true;
-    LIST_FOR_EACH (connection, struct connection, link, &site->connections) {
+    LIST_FOR_EACH (connection, struct connection, link, &((struct hall *)hall)->connections) {
         if (connection->channel.fd < 0)
             continue;
         session_dismiss(&connection->session, &why);
         hang_up(connection);
     }
-    stop_if_empty(site);
-}
-
-struct grpc_site *grpc_site_new(struct door *door, struct loop *loop, atomic_size_t *surplus,
-                                struct error *err)
-{
-    AUTO_FREE struct grpc_site *site = mem_new(1, sizeof *site);
-    if (!site) {
-        error_no_memory(err);
-        return NULL;
-    }
-    if (!request_id_seed(&site->hall.last_request_id, err))
-        return NULL;
-    site->hall.door = door;
-    site->hall.loop = loop;
-    site->hall.alarm_ns = site->timer_ns = UINT64_MAX;
-    site->surplus = surplus;
-    list_init(&site->hall.touched);
-    list_init(&site->connections);
-    uv_sem_init(&site->stopped, 0);
-    loop_call(loop, start, site);
-    return MOVE(site);
-}
-
-void grpc_site_free(struct grpc_site *site)
-{
-    if (!site)
-        return;
-    loop_call(site->hall.loop, stop, site);
-    uv_sem_wait(&site->stopped);
-    uv_sem_destroy(&site->stopped);
-    mem_free(site);
-}
-
-void grpc_site_send_away(struct grpc_site *site)
-{
-    loop_call(site->hall.loop, send_away, site);
 }

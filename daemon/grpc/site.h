@@ -1,17 +1,13 @@
-/* daemon/grpc/site.h: the gRPC connections of one loop. */
+/* daemon/grpc/site.h: the I/O of one loop's gRPC connections. */
 #pragma once
-#include "daemon/net/door.h"
+#include "daemon/net/hall.h"
 
-struct grpc_site;
+/* Close them with grpc_site_dismiss, even if this fails. */
+bool grpc_sites_open(struct halls *halls, struct door *door, struct error *err);
+/* Takes a connected socket, and counts it at once: in `surplus` if it is beyond --max-connections.
+ * Any thread may call. */
+void grpc_site_add(struct hall *hall, atomic_size_t *surplus, int fd, uint64_t client);
 
-/* `surplus` counts the connections beyond --max-connections, over all loops. These three are not
- * for a loop's thread. */
-struct grpc_site *grpc_site_new(struct door *door, struct loop *loop, atomic_size_t *surplus,
-                                struct error *err);
-/* Closes every connection, and waits for their calls. */
-void grpc_site_free(struct grpc_site *site);
-void grpc_site_send_away(struct grpc_site *site);
-
-/* Takes a connected socket, and counts it at once. Any thread may call these. */
-void grpc_site_add(struct grpc_site *site, int fd, uint64_t client);
-bool grpc_site_is_busy(const struct grpc_site *site);
+/* For the hall's loop. The first asks the clients to go elsewhere, and the second closes. */
+void grpc_site_send_away(void *hall);
+void grpc_site_dismiss(void *hall);

@@ -2,13 +2,12 @@
 
 #include "base/mem.h"
 #include "daemon/http/site.h"
-#include "daemon/net/listener.h"
+#include "daemon/net/entrance.h"
 #include "daemon/util/log.h"
 
-enum { HEALTH_CONNECTIONS = 16 };
-
 struct http_server {
-    struct listener *listener, *metrics_listener;
+    struct entrance entrance;
+    struct listener *metrics_listener;
     struct task_threads *reporter;
     struct site_counts counts;
     size_t n_sites, next_site;
@@ -20,7 +19,7 @@ static void deal(struct http_server *server, struct arrival arrival)
     arrival.welcome = WELCOME_NOT;
     if (door_has_room(server->counts.door))
         arrival.welcome = WELCOME_FULLY;
-    else if (atomic_load(&server->counts.surplus_connections) < HEALTH_CONNECTIONS)
+    else if (atomic_load(&server->counts.surplus_connections) < MAX_SURPLUS_CONNECTIONS)
         arrival.welcome = WELCOME_HEALTH_ONLY;
     site_add(server->sites[server->next_site++ % server->n_sites], arrival);
 }
@@ -53,24 +52,22 @@ static bool open_metrics_port(struct http_server *server, struct door *door, str
     return true;
 }
 
-static bool open_listener(struct http_server *server, struct door *door, struct error *err)
+static bool open_entrance(struct http_server *server, struct door *door, struct error *err)
 {
     const struct settings *settings = door->settings;
-    const char *scheme = scheme_of(door);
-    if (activation_claim(door->activation, ROLE_HTTP, scheme, on_accepted, server)) {
-        door->is_http_exposed = activation_is_exposed(door->activation, ROLE_HTTP);
-        return settings->allows_http ||
-               error_set(err, ERROR_INVALID,
-                         "--allow-http is false, but the service manager passes an HTTP socket");
-    }
-    if (!settings->allows_http)
-        return true;
-    server->listener = listener_new(settings->http_address, settings->http_port, door->loops[0],
-                                    on_accepted, server, err);
-    if (!server->listener)
+    server->entrance = (struct entrance){
+        .role = ROLE_HTTP,
+        .scheme = scheme_of(door),
+        .title = "the HTTP port",
+        .address = settings->http_address,
+        .port = settings->http_port,
+        .forbidding_flag = settings->allows_http ? NULL : "--allow-http",
+        .accepted = on_accepted,
+        .context = server,
+    };
+    if (!entrance_open(&server->entrance, door, err))
         return false;
-    door->is_http_exposed = listener_is_exposed(server->listener);
-    log_line("listening on %s%s", scheme, listener_name(server->listener));
+    door->is_http_exposed = server->entrance.is_exposed;
     return true;
 }
 
@@ -92,10 +89,8 @@ static bool start(struct http_server *server, struct door *door, struct error *e
         if (!server->sites[server->n_sites])
             return false;
     }
-    if (!open_listener(server, door, err))
+    if (!open_entrance(server, door, err))
         return false;
-    if (door->is_http_exposed)
-        access_note_exposure(door->access, "the HTTP port");
     return door->settings->metrics_port < 0 || open_metrics_port(server, door, err);
 }
 
@@ -119,7 +114,7 @@ void http_server_free(struct http_server *server)
 {
     if (!server)
         return;
-    listener_free(server->listener);
+    listener_free(server->entrance.listener);
     listener_free(server->metrics_listener);
     for (size_t i = 0; i < server->n_sites; i++)
         site_free(server->sites[i]);

@@ -30,8 +30,8 @@ bool access_has_keys(const struct access *access);
 /* Fails with ERROR_UNAUTHENTICATED or ERROR_FORBIDDEN. Without keys, all may do everything. */
 bool access_check(struct access *access, struct pass *pass, enum right needed, struct error *err);
 
-/* This cannot change while the daemon runs. */
-/* gRPC asks the first and HTTP the second, as --grpc-use-ssl leaves HTTP plain. */
+/* gRPC asks the first and HTTP the second, as --grpc-use-ssl leaves HTTP plain. Neither changes
+ * while the daemon runs. */
 bool access_has_tls(const struct access *access);
 bool access_has_https(const struct access *access);
 /* A reference, or NULL if there is no TLS. */

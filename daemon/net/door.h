@@ -7,6 +7,9 @@
 
 #define TOO_MANY_CONNECTIONS "there are too many connections; --max-connections sets the limit"
 
+/* Beyond --max-connections, this many of HTTP and of gRPC may each ask for our health. */
+enum { MAX_SURPLUS_CONNECTIONS = 16 };
+
 enum transport { TRANSPORT_HTTP, TRANSPORT_GRPC, TRANSPORT_SOCKET, TRANSPORT_COUNT };
 
 struct door {

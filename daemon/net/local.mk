@@ -4,6 +4,8 @@ daemon_sources += \
 	%D%/api_keys.c %D%/api_keys.h \
 	%D%/certificate.c %D%/certificate.h \
 	%D%/door.h \
+	%D%/entrance.c %D%/entrance.h \
+	%D%/hall.c %D%/hall.h \
 	%D%/linger.c %D%/linger.h \
 	%D%/listener.c %D%/listener.h \
 	%D%/loop.c %D%/loop.h \

@@ -9,8 +9,18 @@ struct loop {
     pthread_t thread;
     pthread_mutex_t lock;
     struct list tasks;
+    uv_prepare_t bedtime;
+    struct list deferred;
     struct worker *worker;
 };
+
+static void run_all(struct list *tasks)
+{
+    for (struct list *link; (link = list_pop(tasks));) {
+        struct task *task = CONTAINER_OF(link, struct task, link);
+        task->run(task);
+    }
+}
 
 static void run_tasks(uv_async_t *bell)
 {
@@ -21,11 +31,13 @@ static void run_tasks(uv_async_t *bell)
     list_insert_after(&loop->tasks, &due);
     list_remove(&loop->tasks);
     pthread_mutex_unlock(&loop->lock);
+    run_all(&due);
+}
 
-    for (struct list *link; (link = list_pop(&due));) {
-        struct task *task = CONTAINER_OF(link, struct task, link);
-        task->run(task);
-    }
+/* One list serves all front ends, as the work of one can end a request of another. */
+static void run_deferred(uv_prepare_t *bedtime)
+{
+    run_all(&CONTAINER_OF(bedtime, struct loop, bedtime)->deferred);
 }
 
 static void *run_loop(void *uv)
@@ -34,9 +46,11 @@ static void *run_loop(void *uv)
     return NULL;
 }
 
-static void close_bell(void *bell)
+static void close_handles(void *context)
 {
-    uv_close(bell, NULL);
+    struct loop *loop = context;
+    uv_close((uv_handle_t *)&loop->bell, NULL);
+    uv_close((uv_handle_t *)&loop->bedtime, NULL);
 }
 
 static bool start(struct loop *loop, struct error *err)
@@ -45,9 +59,11 @@ static bool start(struct loop *loop, struct error *err)
     if (fault)
         return error_set(err, ERROR_IO, "cannot make an event loop: %s", uv_strerror(fault));
     uv_async_init(&loop->uv, &loop->bell, run_tasks); /* shares the loop's own descriptor */
+    uv_prepare_init(&loop->uv, &loop->bedtime);
+    uv_prepare_start(&loop->bedtime, run_deferred);
     if (thread_start(&loop->thread, "inferd-loop", run_loop, &loop->uv, err))
         return true;
-    close_bell(&loop->bell);
+    close_handles(loop);
     run_loop(&loop->uv);
     uv_loop_close(&loop->uv);
     return false;
@@ -62,6 +78,7 @@ struct loop *loop_new(struct error *err)
     }
     pthread_mutex_init(&loop->lock, NULL);
     list_init(&loop->tasks);
+    list_init(&loop->deferred);
     loop->worker = worker_new(NULL, err);
     if (loop->worker && start(loop, err))
         return MOVE(loop);
@@ -73,7 +90,7 @@ void loop_free(struct loop *loop)
 {
     if (!loop)
         return;
-    loop_call(loop, close_bell, &loop->bell);
+    loop_call(loop, close_handles, loop);
     pthread_join(loop->thread, NULL);
     uv_loop_close(&loop->uv);
     pthread_mutex_destroy(&loop->lock);
@@ -89,6 +106,12 @@ uv_loop_t *loop_uv(struct loop *loop)
 struct worker *loop_worker(struct loop *loop)
 {
     return loop->worker;
+}
+
+void loop_defer(struct loop *loop, struct task *task)
+{
+    if (list_is_empty(&task->link))
+        list_append(&loop->deferred, &task->link);
 }
 
 void loop_post(struct loop *loop, struct task *task, void (*run)(struct task *))

@@ -13,6 +13,9 @@ void loop_free(struct loop *loop);
 /* For use on the loop's thread only. */
 uv_loop_t *loop_uv(struct loop *loop);
 struct worker *loop_worker(struct loop *loop); /* for runs too brief to hand over */
+/* Runs the task before the loop next sleeps, and once, however often that is asked meanwhile. Its
+ * `run` is set, and its link is initialised. Removing the link withdraws it. */
+void loop_defer(struct loop *loop, struct task *task);
 
 /* Any thread may post. Tasks run in order of arrival. */
 void loop_post(struct loop *loop, struct task *task, void (*run)(struct task *));

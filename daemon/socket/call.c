@@ -7,8 +7,7 @@
 
 void peer_touch(struct peer *peer)
 {
-    if (list_is_empty(&peer->touch))
-        list_append(&peer->hall->touched, &peer->touch);
+    loop_defer(peer->hall->loop, &peer->attention);
 }
 
 struct call *peer_find_call(const struct peer *peer, uint64_t id)
@@ -28,7 +27,7 @@ struct call *call_new(struct peer *peer, const struct frame *frame)
     list_append(&peer->calls, &call->link);
     peer->n_calls++;
     door_count_request(peer->hall->door, TRANSPORT_SOCKET);
-    atomic_fetch_add_explicit(&peer->hall->n_calls, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&peer->hall->busy, 1, memory_order_relaxed);
     return call;
 }
 
@@ -47,7 +46,7 @@ void call_drop(struct call *call)
     list_remove(&call->link);
     mem_free(call);
     peer->n_calls--;
-    atomic_fetch_sub_explicit(&peer->hall->n_calls, 1, memory_order_relaxed);
+    atomic_fetch_sub_explicit(&peer->hall->busy, 1, memory_order_relaxed);
     peer_touch(peer);
 }
 

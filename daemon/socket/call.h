@@ -1,27 +1,20 @@
 /* daemon/socket/call.h: one call of a client, and what calls see of their connection. Both belong
  * to the connection's loop. */
 #pragma once
-#include "daemon/net/door.h"
+#include "daemon/net/hall.h"
 #include "daemon/net/peer_name.h"
 #include "daemon/socket/mappings.h"
 #include "daemon/socket/outbox.h"
 
 enum { MAX_CALLS_IN_FLIGHT = 256 };
 
-/* What the connections of one loop share. */
-struct hall {
-    struct door *door;
-    struct loop *loop;
-    struct list touched; /* the peers that have something to write, or may have room to read */
-    atomic_size_t n_calls;
-};
-
 struct peer {
     struct hall *hall;
     uint64_t client;
     struct outbox outbox;
     struct mappings mappings;
-    struct list calls, touch;
+    struct task attention; /* writes, once for all that a turn of the loop brought */
+    struct list calls;
     size_t n_calls;
     size_t n_unweighed; /* calls that cannot yet tell how much memory they hold */
     size_t n_undecoded; /* likewise, but with images */

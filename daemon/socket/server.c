@@ -4,25 +4,25 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "daemon/net/listener.h"
+#include "daemon/net/entrance.h"
 #include "daemon/socket/site.h"
 #include "daemon/util/log.h"
 #include "protocol/socket_path.h"
 
 struct socket_server {
-    struct listener *local, *tcp;
+    struct listener *local;
+    struct entrance tcp;
     /* Pages that we touch first count as our memory, so regions need a bound. It is apart from that
      * of requests, which idle regions must not starve, and takes its limit from that at each use.
      */
     struct budget mapped;
-    size_t n_sites, next_site;
-    struct socket_site *sites[];
+    struct halls halls;
 };
 
 static void on_accepted(void *context, int fd, uint64_t client)
 {
     struct socket_server *server = context;
-    socket_site_add(server->sites[server->next_site++ % server->n_sites], fd, client);
+    socket_site_add(halls_deal(&server->halls), &server->mapped, fd, client);
 }
 
 static bool listen_locally(struct socket_server *server, const struct door *door, struct error *err)
@@ -49,31 +49,22 @@ static bool start(struct socket_server *server, struct door *door, struct error 
 {
     const struct settings *settings = door->settings;
     server->mapped.setting = "--max-request-memory";
-    for (; door->loops[server->n_sites]; server->n_sites++) {
-        server->sites[server->n_sites] =
-            socket_site_new(door, door->loops[server->n_sites], &server->mapped, err);
-        if (!server->sites[server->n_sites])
-            return false;
-    }
-    if (!activation_claim(door->activation, ROLE_SOCKET_TCP, "tcp:", on_accepted, server) &&
-        settings->socket_port >= 0) {
-        server->tcp = listener_new(settings->socket_address, settings->socket_port, door->loops[0],
-                                   on_accepted, server, err);
-        if (!server->tcp)
-            return false;
-        log_line("listening on tcp:%s", listener_name(server->tcp));
-    }
-    if (server->tcp ? listener_is_exposed(server->tcp)
-                    : activation_is_exposed(door->activation, ROLE_SOCKET_TCP))
-        access_note_exposure(door->access, "the socket's TCP port");
-    return listen_locally(server, door, err);
+    server->tcp = (struct entrance){
+        .role = ROLE_SOCKET_TCP,
+        .scheme = "tcp:",
+        .title = "the socket's TCP port",
+        .address = settings->socket_address,
+        .port = settings->socket_port,
+        .accepted = on_accepted,
+        .context = server,
+    };
+    return halls_open(&server->halls, door, sizeof(struct hall), err) &&
+           entrance_open(&server->tcp, door, err) && listen_locally(server, door, err);
 }
 
 struct socket_server *socket_server_new(struct door *door, struct error *err)
 {
-    size_t n_loops = (size_t)door->settings->event_loops;
-    struct socket_server *server =
-        mem_new(1, sizeof *server + n_loops * sizeof(struct socket_site *));
+    struct socket_server *server = mem_new(1, sizeof *server);
     if (!server) {
         error_no_memory(err);
         return NULL;
@@ -89,17 +80,13 @@ void socket_server_free(struct socket_server *server)
     if (!server)
         return;
     listener_free(server->local);
-    listener_free(server->tcp);
-    for (size_t i = 0; i < server->n_sites; i++)
-        socket_site_free(server->sites[i]);
+    listener_free(server->tcp.listener);
+    halls_close(&server->halls, socket_site_dismiss);
     assert(atomic_load(&server->mapped.used_bytes) == 0);
     mem_free(server);
 }
 
 bool socket_server_is_busy(const struct socket_server *server)
 {
-    for (size_t i = 0; i < server->n_sites; i++)
-        if (socket_site_is_busy(server->sites[i]))
-            return true;
-    return false;
+    return halls_are_busy(&server->halls);
 }

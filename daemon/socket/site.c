@@ -4,26 +4,12 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "daemon/net/linger.h"
 #include "daemon/net/pace.h"
 #include "daemon/socket/reader.h"
-
-struct socket_site {
-    struct hall hall;
-    struct budget *mapped;
-    struct list connections;
-    struct lingerers lingerers;
-    uv_check_t check; /* writes, once for all that a turn of the loop brought */
-    uv_timer_t timer; /* runs only while some client keeps us waiting */
-    int open_handles;
-    bool is_stopping;
-    uv_sem_t stopped;
-};
 
 struct connection {
     struct peer peer;
     struct reader reader;
-    struct socket_site *site;
     struct list link;
     struct task arrival;
     int fd; /* -1 once it is closed; it lasts until its calls have ended */
@@ -36,29 +22,11 @@ struct connection {
 
 /* Closing. */
 
-static void on_site_handle_closed(uv_handle_t *handle)
-{
-    struct socket_site *site = handle->data;
-    if (--site->open_handles == 0)
-        uv_sem_post(&site->stopped);
-}
-
-static void stop_if_empty(struct socket_site *site)
-{
-    if (!site->is_stopping || !list_is_empty(&site->connections))
-        return;
-    lingerers_close(&site->lingerers);
-    uv_close((uv_handle_t *)&site->check, on_site_handle_closed);
-    uv_close((uv_handle_t *)&site->timer, on_site_handle_closed);
-}
-
 static void connection_free(struct connection *connection)
 {
-    struct socket_site *site = connection->site;
-    list_remove(&connection->link);
-    list_remove(&connection->peer.touch);
+    list_remove(&connection->peer.attention.link);
+    hall_leave(connection->peer.hall, &connection->link);
     mem_free(connection);
-    stop_if_empty(site);
 }
 
 /* Drops what there is to send, which lets calls end, and with the last the connection. */
@@ -87,7 +55,7 @@ static void close_socket(struct connection *connection, const struct error *why)
         outbox_flush(outbox, connection->fd);
     }
     if (farewell && outbox->waiting_bytes == 0)
-        lingerers_add(&connection->site->lingerers, connection->fd);
+        lingerers_add(&connection->peer.hall->lingerers, connection->fd);
     else
         close(connection->fd);
     connection->fd = -1;
@@ -121,7 +89,7 @@ static void connection_close(struct connection *connection, const struct error *
 
 static bool keeps_pace(struct connection *connection, uint64_t now_ns, struct error *err)
 {
-    const struct settings *settings = connection->site->hall.door->settings;
+    const struct settings *settings = connection->peer.hall->door->settings;
     const struct reader *reader = &connection->reader;
     if (reader_awaits_key(reader))
         return pace_check_opening(&connection->greeting, now_ns, settings, err);
@@ -139,13 +107,14 @@ static bool keeps_us_waiting(const struct connection *connection)
            reader_awaits_key(&connection->reader);
 }
 
+/* It runs only while some client keeps us waiting. */
 static void on_timer(uv_timer_t *timer)
 {
-    struct socket_site *site = timer->data;
+    struct hall *hall = timer->data;
     uint64_t now_ns = clock_now_ns();
     struct error too_slow;
     bool is_needed = false;
-    LIST_FOR_EACH (connection, struct connection, link, &site->connections) {
+    LIST_FOR_EACH (connection, struct connection, link, &hall->connections) {
         if (connection->fd < 0 || !keeps_us_waiting(connection))
             continue;
         is_needed = true;
@@ -158,14 +127,14 @@ static void on_timer(uv_timer_t *timer)
 
 static void watch_pace(struct connection *connection)
 {
-    struct socket_site *site = connection->site;
+    struct hall *hall = connection->peer.hall;
     if (!reader_is_in_mid_frame(&connection->reader))
         pace_rest(&connection->sending);
     if (!connection->is_full)
         pace_rest(&connection->reading);
-    if (keeps_us_waiting(connection) && !uv_is_active((uv_handle_t *)&site->timer)) {
-        uint64_t period_ms = pace_period_ms(site->hall.door->settings);
-        uv_timer_start(&site->timer, on_timer, period_ms, period_ms);
+    if (keeps_us_waiting(connection) && !uv_is_active((uv_handle_t *)&hall->timer)) {
+        uint64_t period_ms = pace_period_ms(hall->door->settings);
+        uv_timer_start(&hall->timer, on_timer, period_ms, period_ms);
     }
 }
 
@@ -195,8 +164,9 @@ static void watch(struct connection *connection)
     watch_pace(connection);
 }
 
-static void attend(struct connection *connection)
+static void attend(struct task *task)
 {
+    struct connection *connection = CONTAINER_OF(task, struct connection, peer.attention);
     struct peer *peer = &connection->peer;
     struct error err;
     if (connection->fd < 0) {
@@ -215,21 +185,14 @@ static void attend(struct connection *connection)
         watch(connection);
 }
 
-static void on_check(uv_check_t *check)
-{
-    struct socket_site *site = check->data;
-    for (struct list *link; (link = list_pop(&site->hall.touched));)
-        attend(CONTAINER_OF(link, struct connection, peer.touch));
-}
-
 static void on_arrival(struct task *task)
 {
     struct connection *connection = CONTAINER_OF(task, struct connection, arrival);
-    struct socket_site *site = connection->site;
-    list_append(&site->connections, &connection->link);
+    struct hall *hall = connection->peer.hall;
+    list_append(&hall->connections, &connection->link);
     connection->has_poll =
         connection->is_welcome &&
-        uv_poll_init(loop_uv(site->hall.loop), &connection->poll, connection->fd) == 0;
+        uv_poll_init(loop_uv(hall->loop), &connection->poll, connection->fd) == 0;
     if (connection->has_poll) {
         watch(connection);
         return;
@@ -239,82 +202,34 @@ static void on_arrival(struct task *task)
     connection_close(connection, &err);
 }
 
-void socket_site_add(struct socket_site *site, int fd, uint64_t client)
+void socket_site_add(struct hall *hall, struct budget *mapped, int fd, uint64_t client)
 {
     struct connection *connection = mem_new(1, sizeof *connection);
     if (!connection) {
         close(fd);
         return;
     }
-    struct door *door = site->hall.door;
-    connection->site = site;
+    struct door *door = hall->door;
     connection->fd = fd;
     connection->is_welcome = door_has_room(door);
     atomic_fetch_add(&door->connections, connection->is_welcome);
 
     struct peer *peer = &connection->peer;
-    peer->hall = &site->hall;
+    peer->hall = hall;
     peer->client = client;
     peer->name = peer_name_of(fd);
-    peer->mappings.budget = site->mapped;
+    peer->mappings.budget = mapped;
     outbox_init(&peer->outbox);
     list_init(&peer->calls);
-    list_init(&peer->touch);
+    peer->attention.run = attend;
+    list_init(&peer->attention.link);
     connection->reader.peer = peer;
     connection->reader.inbox.budget = service_budget(door->service);
-    loop_post(site->hall.loop, &connection->arrival, on_arrival);
+    loop_post(hall->loop, &connection->arrival, on_arrival);
 }
 
-bool socket_site_is_busy(const struct socket_site *site)
+void socket_site_dismiss(void *hall)
 {
-    return atomic_load(&site->hall.n_calls) > 0;
-}
-
-static void start(void *context)
-{
-    struct socket_site *site = context;
-    uv_loop_t *uv = loop_uv(site->hall.loop);
-    lingerers_init(&site->lingerers, uv);
-    uv_check_init(uv, &site->check);
-    uv_timer_init(uv, &site->timer);
-    site->check.data = site->timer.data = site;
-    site->open_handles = 2;
-    uv_check_start(&site->check, on_check);
-}
-
-static void stop(void *context)
-{
-    struct socket_site *site = context;
-    site->is_stopping = true;
-    LIST_FOR_EACH (connection, struct connection, link, &site->connections)
+    LIST_FOR_EACH (connection, struct connection, link, &((struct hall *)hall)->connections)
         connection_close(connection, NULL);
-    stop_if_empty(site);
-}
-
-struct socket_site *socket_site_new(struct door *door, struct loop *loop, struct budget *mapped,
-                                    struct error *err)
-{
-    struct socket_site *site = mem_new(1, sizeof *site);
-    if (!site) {
-        error_no_memory(err);
-        return NULL;
-    }
-    site->hall.door = door;
-    site->hall.loop = loop;
-    site->mapped = mapped;
-    list_init(&site->hall.touched);
-    list_init(&site->connections);
-    uv_sem_init(&site->stopped, 0);
-    loop_call(loop, start, site);
-    return site;
-}
-
-void socket_site_free(struct socket_site *site)
-{
-    if (!site)
-        return;
-    loop_call(site->hall.loop, stop, site);
-    uv_sem_wait(&site->stopped);
-    uv_sem_destroy(&site->stopped);
-    mem_free(site);
 }

@@ -1,15 +1,9 @@
-/* daemon/socket/site.h: the socket connections of one loop. */
+/* daemon/socket/site.h: the I/O of one loop's socket connections. */
 #pragma once
-#include "daemon/net/door.h"
+#include "daemon/net/hall.h"
 
-struct socket_site;
-
-/* Shared memory is charged to `mapped`. Neither this nor the next is for a loop's thread. */
-struct socket_site *socket_site_new(struct door *door, struct loop *loop, struct budget *mapped,
-                                    struct error *err);
-/* Closes every connection, and waits for their calls. */
-void socket_site_free(struct socket_site *site);
-
-/* Takes a connected socket, and counts it at once. Any thread may call these. */
-void socket_site_add(struct socket_site *site, int fd, uint64_t client);
-bool socket_site_is_busy(const struct socket_site *site);
+/* Takes a connected socket, and counts it at once. Its shared memory is charged to `mapped`. Any
+ * thread may call. */
+void socket_site_add(struct hall *hall, struct budget *mapped, int fd, uint64_t client);
+/* For the hall's loop: closes every connection. */
+void socket_site_dismiss(void *hall);
