@@ -63,6 +63,15 @@ struct version *repository_use(struct repository *repository, const char *name, 
     *must_wait = false;
     if (!repository_check_open(repository, err))
         return NULL;
+    return repository_use_accepted(repository, name, number, must_wait, err);
+}
+
+struct version *repository_use_accepted(struct repository *repository, const char *name,
+                                        const char *number, bool *must_wait, struct error *err)
+{
+    *must_wait = false;
+    if (!repository_check_running(repository, err))
+        return NULL;
     uint64_t now_ns = clock_now_ns();
     pthread_mutex_lock(&repository->lock);
     struct entry *entry = entry_find(repository, name);

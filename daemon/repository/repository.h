@@ -19,6 +19,7 @@ void repository_start(struct repository *repository, void (*started)(void *conte
 /* From now on, every call that can fail does so with ERROR_UNAVAILABLE, but for the waits of
  * requests that were accepted before. */
 void repository_close(struct repository *repository);
+bool repository_check_open(const struct repository *repository, struct error *err);
 /* Closes it, and fails those too. */
 void repository_abort(struct repository *repository);
 /* True from the end of the first loads until it is closed; under --strict-readiness, only while no
@@ -32,6 +33,10 @@ struct version *repository_get(struct repository *repository, const char *name, 
  * model is not in memory, and that repository_await will bring it there. */
 struct version *repository_use(struct repository *repository, const char *name, const char *number,
                                bool *must_wait, struct error *err);
+/* Likewise for a request that began to arrive while the repository was open, but could not yet name
+ * its model. */
+struct version *repository_use_accepted(struct repository *repository, const char *name,
+                                        const char *number, bool *must_wait, struct error *err);
 
 /* Start from {0}. The texts are borrowed until `done`. */
 struct load_wait {

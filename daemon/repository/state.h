@@ -91,7 +91,6 @@ struct repository {
 
 /* entry.c */
 
-bool repository_check_open(const struct repository *repository, struct error *err);
 /* For the loads that accepted requests wait for, which go on after the close. */
 bool repository_check_running(const struct repository *repository, struct error *err);
 struct entry *entry_find(const struct repository *repository, const char *name);
