@@ -1,6 +1,7 @@
 """gRPC's methods: what they answer, and how they refuse."""
 
 import gzip
+import itertools
 import os
 import socket
 import struct
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from support.daemon import PATIENCE_S, WIRE_NAMES, wait_until
+from support.ensembles import chain, put_ensemble, step
 from support.grpc_client import (
     ALREADY_EXISTS,
     DEADLINE_EXCEEDED,
@@ -36,6 +38,7 @@ from support.observing import read_metrics
 from support.onnx_writer import Graph, field
 from support.repository import POLLING, RepositoryTest, put
 from support.serving import ENDLESS_INPUT, one_node_model, rows, scaling_model
+from support.swatches import load_swatch_models, scores_of, swatch
 
 LISTS = {"bool": 1, "int8": 2, "int16": 2, "int32": 2, "int64": 3, "uint8": 4, "uint16": 4, "uint32": 4, "uint64": 5}
 EXTREMES = {name: np.array([np.iinfo(name).min, np.iinfo(name).max, 1], name) for name in list(LISTS)[1:]}
@@ -272,6 +275,75 @@ class Inference(GrpcTest):
             self.await_scheduling("endless", running=1, waiting=1)
             leave(call)
             self.await_scheduling("endless", running=0, waiting=0)
+
+
+class EnsemblesAndImages(GrpcTest):
+    COLOURS = ((200, 0, 100), (0, 50, 250), (9, 99, 9))
+
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        load_swatch_models(cls.daemon)
+        repository, column = cls.daemon.repository, ("FP32", [-1, 1])
+        put_ensemble(repository, "chain", chain("double", "double"), outputs=["y", "t1"])
+        put_ensemble(repository, "slow", chain("endless"), {"x": column}, {"y": ("FP32", [1, 1])})
+        put(repository / "photo/inferd.json", {"image": {"fit": "stretch", "activation": "none"}})
+        steps = [step("colours", {"pixels": "pixels"}, {"scores": "scores"})]
+        put_ensemble(repository, "photo", steps, {"pixels": ("UINT8", [8, 8, 3])}, {"scores": ("FP32", [3])}, 4)
+        for name in ("chain", "slow", "photo"):
+            cls.client.load(name)
+
+    @staticmethod
+    def image_request(model, files, is_raw=True):
+        if not is_raw:
+            return field(1, model) + input_field("pixels", "BYTES", [len(files)], field(8, files))
+        raw = b"".join(struct.pack("<I", len(file)) + file for file in files)
+        return field(1, model) + input_field("pixels", "BYTES", [len(files), 1]) + field(7, raw)
+
+    def test_an_ensemble_is_described_and_gives_the_wanted_outputs(self):
+        channel, x = self.dial(), rows(*range(5000))
+        self.assertEqual(channel.call("ModelMetadata", field(1, "chain"))[3], [b"ensemble"])
+        outputs = channel.infer("chain", x)
+        np.testing.assert_array_equal([outputs["y"], outputs["t1"]], [x["x"] * 4, x["x"] * 2])
+        outputs = outputs_of(channel.call("ModelInfer", infer_request("chain", x) + output_field("t1")))
+        self.assertEqual(list(outputs), ["t1"])
+        np.testing.assert_array_equal(outputs["t1"], x["x"] * 2)
+
+    def test_a_deadline_or_a_reset_stops_an_ensembles_step(self):
+        channel = self.dial()
+        with self.failure(DEADLINE_EXCEEDED):
+            channel.infer("slow", ENDLESS_INPUT, headers={"grpc-timeout": "50m"})
+        wait_until(self.is_idle, "the step to stop")
+        call = channel.begin_infer("slow", ENDLESS_INPUT)
+        self.await_scheduling("endless", running=1)
+        call.cancel()
+        self.await_scheduling("endless", running=0)
+
+    def test_images_raw_and_typed(self):
+        channel, files = self.dial(), [swatch(colour, 5 + colour[1], 7) for colour in self.COLOURS]
+        for model, is_raw in itertools.product(("colours", "photo"), (True, False)):
+            with self.subTest(model=model, is_raw=is_raw):
+                scores = outputs_of(channel.call("ModelInfer", self.image_request(model, files, is_raw)))["scores"]
+                np.testing.assert_allclose(scores, [scores_of(colour) for colour in self.COLOURS], rtol=1e-5)
+                message = self.image_request(model, files[2:], is_raw) + output_field("scores", classification=1)
+                self.assertTrue(outputs_of(channel.call("ModelInfer", message))["scores"].endswith(":1:grün".encode()))
+
+    def test_a_stream_of_images_keeps_its_order_past_a_bad_one(self):
+        call = self.dial().begin("ModelStreamInfer")
+        for colour, model in itertools.product(self.COLOURS, ("colours", "photo")):
+            call.send(self.image_request(model, [swatch(colour)])).send(self.image_request(model, [b"no image"]))
+        for colour in np.repeat(self.COLOURS, 2, axis=0):
+            np.testing.assert_allclose(streamed_outputs(call.receive())["scores"], [scores_of(colour)], rtol=1e-5)
+            self.assertIn(b"pixels", call.receive()[1][0])
+
+    def test_images_that_are_given_up_leave_nothing(self):
+        channel, message = self.dial(), self.image_request("photo", [swatch((1, 2, 3), 500, 500)] * 2)
+        calls = [channel.begin("ModelInfer").send(message, end=True) for _ in range(10)]
+        calls[0].finish()
+        for call in calls[1:5]:
+            call.cancel()
+        channel.close()
+        wait_until(self.is_idle, "the requests to end")
 
 
 class Control(GrpcTest):
