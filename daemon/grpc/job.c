@@ -25,6 +25,7 @@ struct job *job_new(struct rpc *rpc, struct grpc_message *message, struct error 
     *message = (struct grpc_message){0};
     job->memory.budget = budget;
     job->id = rpc->id;
+    job->is_accepted = rpc->is_accepted;
     job->charged_bytes = sizeof *job;
     job->held_bytes = sizeof *job + job->message.size;
     buffer_append(&job->reply.own, (char[GRPC_PREFIX_BYTES]){0}, GRPC_PREFIX_BYTES);
@@ -234,8 +235,8 @@ void job_use_model(struct job *job, const char *name, const char *number, uint64
     job->model = name;
     job->version = number = number[0] ? number : NULL;
     bool must_wait;
-    OWNED(version) *version =
-        repository_use(job->door->repository, name, number, &must_wait, &job->error);
+    OWNED(version) *version = (job->is_accepted ? repository_use_accepted : repository_use)(
+        job->door->repository, name, number, &must_wait, &job->error);
     if (version) {
         proceed(job, version, timeout_ns);
         return;

@@ -34,7 +34,7 @@ struct job {
 
     /* The loop's. */
     enum { JOB_NEW, JOB_STARTED, JOB_DONE } state;
-    bool is_given_up, is_unweighed;
+    bool is_accepted, is_given_up, is_unweighed;
     size_t held_bytes;
     struct scroll_cursor cursor;
     uint64_t needed_until; /* the count of the connection's output that covers its reply */

@@ -82,6 +82,14 @@ static void wind_down(struct rpc *rpc)
 
 /* The way in. */
 
+/* As over HTTP, a stop spares a request that has begun: a unary one with its headers, and one of a
+ * stream with its first byte. */
+static void note_beginning(struct rpc *rpc)
+{
+    struct error ignored;
+    rpc->is_accepted = repository_check_open(rpc->peer->hall->door->repository, &ignored);
+}
+
 static bool admit(struct rpc *rpc, struct heading *heading, struct error *err)
 {
     const struct grpc_peer *peer = rpc->peer;
@@ -139,6 +147,7 @@ struct rpc *rpc_new(struct grpc_peer *peer, int32_t stream_id, struct heading *h
     door_count_request(peer->hall->door, TRANSPORT_GRPC);
     grpc_hall_set_alarm(rpc->peer->hall, rpc->deadline_ns);
 
+    note_beginning(rpc);
     struct error err;
     if (!admit(rpc, heading, &err))
         rpc_fail(rpc, &err);
@@ -160,6 +169,8 @@ static bool take_one(struct rpc *rpc, const char *bytes, size_t size, size_t *ta
 {
     if (rpc->has_message && !rpc->method->takes_many)
         return error_set(err, ERROR_INVALID, "this method takes one message, but another followed");
+    if (rpc->method->takes_many && !grpc_intake_is_in_mid_message(&rpc->intake))
+        note_beginning(rpc);
     if (!grpc_intake_feed(&rpc->intake, bytes, size, taken, err))
         return false;
     SCOPED(grpc_message) message = {0};

@@ -23,6 +23,7 @@ struct rpc {
     size_t n_jobs;     /* counting those that it has given up, and that are yet to end */
     size_t held_bytes; /* by those jobs */
     bool has_message, has_all_input;
+    bool is_accepted; /* the message that is arriving began before any stop */
 
     bool has_sent_headers;
     bool is_concluded; /* its status is decided, or nobody is left to hear it */

@@ -384,6 +384,16 @@ static bool keeps_pace(struct session *session, uint64_t now_ns, struct error *e
            pace_check(&session->reading, session->written.passed_bytes, now_ns, settings, err);
 }
 
+/* Clients do not open a stream again that has ended. A probe's watch, which needs no key, is no
+ * reason to stay. */
+static bool has_open_stream(const struct grpc_peer *peer)
+{
+    LIST_FOR_EACH (rpc, struct rpc, link, &peer->calls)
+        if (!rpc->is_concluded && rpc->method->takes_many)
+            return true;
+    return false;
+}
+
 bool session_check_time(struct session *session, uint64_t now_ns)
 {
     struct grpc_peer *peer = &session->peer;
@@ -395,7 +405,8 @@ bool session_check_time(struct session *session, uint64_t now_ns)
     }
     LIST_FOR_EACH (rpc, struct rpc, link, &peer->calls)
         rpc_check_time(rpc, now_ns);
-    if (now_ns <= peer->active_ns + peer->hall->door->settings->max_idle_ns || has_work(peer))
+    if (now_ns <= peer->active_ns + peer->hall->door->settings->max_idle_ns || has_work(peer) ||
+        has_open_stream(peer))
         return true;
     refusals_count(LIMIT_IDLE_TIME);
     error_record(&err, ERROR_UNAVAILABLE, "the connection was idle for --max-idle-time");

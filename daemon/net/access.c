@@ -198,7 +198,8 @@ bool access_check(struct access *access, struct pass *pass, enum right needed, s
         return error_set(err, ERROR_UNAUTHENTICATED, "the API key is not one of this server's");
     return pass->right >= needed ||
            error_set(err, ERROR_FORBIDDEN,
-                     "this API key may not load or unload models; that needs one marked 'manage'");
+                     "this API key may not load or unload models, or manage shared memory; that "
+                     "needs one marked 'manage'");
 }
 
 bool access_has_tls(const struct access *access)

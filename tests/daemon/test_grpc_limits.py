@@ -267,6 +267,22 @@ class SlowClients(unittest.TestCase):
         self.assertEqual(channel.goaways, [(0, 0)])
         channel.await_close()
 
+    def test_an_open_stream_keeps_its_connection_and_a_watch_does_not(self):
+        self.start("--max-idle-time", "300ms")
+
+        def open_stream():
+            with contextlib.suppress(ConnectionError):  # it may be idle for too long before that
+                stream = self.dial().begin("ModelStreamInfer")
+                stream.connection.ping()
+                return None if stream.connection.goaways else stream
+
+        stream = wait_until(open_stream, "a stream")
+        with contextlib.suppress(ConnectionError):
+            watcher = self.dial()
+            watcher.begin(HEALTH + "Watch").send(b"", end=True)
+            watcher.await_close()
+        self.assertIn(b"unknown model", stream.send(infer_request("absent", {})).receive()[1][0])
+
 
 USER, MANAGER = "user-0123456789abcdef", "manager-0123456789abcdef"
 USING = ("ModelInfer", "ModelStreamInfer", "ServerMetadata", "ModelReady", "ModelMetadata", "ModelConfig")
@@ -385,6 +401,31 @@ class Stopping(unittest.TestCase):
             with failure(self, UNAVAILABLE, "shutting down"):
                 unended.receive()
         self.manager.await_exit()
+
+    def test_requests_that_have_begun_to_arrive_are_answered(self):
+        daemon = Daemon("--grpc-port", 0, "--threads", 1, "--max-stop-time", "600s")
+        self.addCleanup(daemon.stop)
+        daemon.load("m", scaling_model(2))
+        channel, data = Channel(grpc_port(daemon)), framed(infer_request("m", rows(1)))
+        self.addCleanup(channel.close)
+        announced, partial, stream = map(channel.begin, ("ModelInfer", "ModelInfer", "ModelStreamInfer"))
+        for call in (partial, stream):
+            call.write(data[:9])
+        channel.ping()
+        daemon.process.terminate()
+        wait_until(lambda: "inferd: stopping\n" in daemon.log(), "new requests to be refused")
+        stream.write(data[9:] + data)
+        self.assertEqual(streamed_outputs(stream.receive())["y"][0, 0], 2)
+        self.assertIn(b"shutting down", stream.receive()[1][0])
+        for call, rest in ((partial, data[9:]), (announced, data)):
+            call.write(rest, end=True)
+            self.assertEqual(outputs_of(call.finish())["y"][0, 0], 2)
+        self.assertEqual(daemon.process.wait(PATIENCE_S), 0)
+
+    def test_a_passed_socket_is_refused_if_grpc_is_forbidden(self):
+        self.manager.start("--allow-grpc=false")
+        self.manager.await_exit(1)
+        self.assertIn("--allow-grpc is false, but the service manager passes the gRPC port", self.manager.log())
 
     def test_a_second_signal_fails_what_still_runs(self):
         channel = self.start("--max-stop-time", "600s", "--stop-delay", "300s")
