@@ -19,7 +19,7 @@
 #define FOR_EACH_PATH(path, footprint)                                         \
     for (const char *(path) = (footprint)->paths.data;                         \
          (path) && (path) < (footprint)->paths.data + (footprint)->paths.size; \
-         (path) += strlen(path) + 1)
+         (path) += strlen(path) + 1 + sizeof(uint64_t))
 
 static uint64_t mix(uint64_t hash, uint64_t number)
 {
@@ -66,9 +66,10 @@ void footprint_clear(struct footprint *footprint)
 
 uint64_t footprint_add(struct footprint *footprint, const char *path)
 {
-    uint64_t size_bytes;
+    uint64_t size_bytes, look = look_at(path, &size_bytes);
     buffer_append(&footprint->paths, path, strlen(path) + 1);
-    footprint->mark += look_at(path, &size_bytes);
+    buffer_append(&footprint->paths, &look, sizeof look);
+    footprint->mark += look;
     return size_bytes;
 }
 
@@ -85,6 +86,15 @@ bool footprint_has(const struct footprint *footprint, const char *path)
     FOR_EACH_PATH (known, footprint)
         if (strcmp(known, path) == 0)
             return true;
+    return false;
+}
+
+bool footprint_has_unchanged(const struct footprint *footprint, const char *path)
+{
+    uint64_t size_bytes, look = look_at(path, &size_bytes);
+    FOR_EACH_PATH (known, footprint)
+        if (!footprint->paths.failed && strcmp(known, path) == 0)
+            return memcmp(known + strlen(known) + 1, &look, sizeof look) == 0;
     return false;
 }
 
@@ -133,15 +143,15 @@ enum writing footprint_find_writer(const char *path)
 }
 
 /* A file server's clock may be ahead of ours, so a time far in the future is not fresh either. */
-bool footprint_is_fresh(const char *path, uint64_t within_ns)
+uint64_t footprint_age_ns(const char *path)
 {
     struct stat status;
     struct timespec now;
     if (stat(path, &status) != 0 || clock_gettime(CLOCK_REALTIME, &now) != 0)
-        return false;
+        return UINT64_MAX;
     double age_ns = difftime(now.tv_sec, status.st_ctim.tv_sec) * NS_PER_S +
                     (double)(now.tv_nsec - status.st_ctim.tv_nsec);
-    return MAX(age_ns, -age_ns) < (double)within_ns;
+    return (uint64_t)MIN(MAX(age_ns, -age_ns), (double)INT64_MAX);
 }
 
 static bool is_draft_name(const char *other, const char *name)
@@ -165,7 +175,7 @@ bool footprint_has_draft(const char *path)
         if (!is_draft_name(item->d_name, name))
             continue;
         snprintf(other, sizeof other, "%.*s%s", (int)(name - path), path, item->d_name);
-        is_found = footprint_is_fresh(other, LONGEST_PAUSE_NS) ||
+        is_found = footprint_age_ns(other) < LONGEST_PAUSE_NS ||
                    footprint_find_writer(other) != WRITING_NONE;
     }
     closedir(listing);

@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 
 struct footprint {
-    struct buffer paths; /* each with its NUL */
+    struct buffer paths; /* each with its NUL, and then its look */
     uint64_t mark;       /* sums a hash of each path and its look, so order does not matter */
 };
 
@@ -16,6 +16,8 @@ void footprint_clear(struct footprint *footprint);
 uint64_t footprint_add(struct footprint *footprint, const char *path);
 void footprint_add_all(struct footprint *footprint, const struct footprint *other);
 bool footprint_has(const struct footprint *footprint, const char *path);
+/* Whether it has that one, which still looks the same. */
+bool footprint_has_unchanged(const struct footprint *footprint, const char *path);
 
 /* What `mark` would be now. It costs one stat for each path. */
 uint64_t footprint_mark_now(const struct footprint *footprint);
@@ -27,8 +29,8 @@ enum writing { WRITING_NONE, WRITING_OPEN, WRITING_WITH_HOLES };
 /* Whether any process has the file open for writing. Linux tells only a file's owner and root, and
  * only on a local file system; otherwise the answer is WRITING_NONE. */
 enum writing footprint_find_writer(const char *path);
-/* Whether the file has changed within that time. */
-bool footprint_is_fresh(const char *path, uint64_t within_ns);
+/* The time since the file last changed, or UINT64_MAX if it is absent. */
+uint64_t footprint_age_ns(const char *path);
 /* Whether a file that is to replace this one is being written beside it. rsync and the clients of
  * object stores name theirs .NAME.*, NAME.* or NAME_.*. */
 bool footprint_has_draft(const char *path);

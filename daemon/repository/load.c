@@ -4,11 +4,10 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "daemon/repository/landing.h"
 #include "daemon/repository/model_source.h"
 #include "daemon/repository/state.h"
 #include "daemon/util/log.h"
-
-enum { POLLS_TO_FOLLOW = 15 };
 
 struct load {
     struct repository *repository;
@@ -25,9 +24,8 @@ struct load {
     bool evicted_in_vain; /* so trying again by ourselves would only upset other models */
     bool has_bad_settings;
 
-    struct resident *resident;          /* the one being built */
-    const struct resident *predecessor; /* of the same number, or NULL */
-    bool has_old_file, has_new_file;    /* among those that it has read: see is_half_replaced */
+    struct resident *resident; /* the one being built */
+    struct landing landing;    /* of its files */
 };
 
 static void load_clear(struct load *load)
@@ -43,43 +41,29 @@ static bool is_called_for(const struct load *load)
     return load->cause == LOAD_BY_CALL || load->cause == LOAD_WITH_CALLED;
 }
 
-/* One version. */
-
-/* Nothing in a model's file tells which weights are its own. So when only some of the files have
- * just been replaced, the rest get time to follow. */
-static bool is_half_replaced(struct load *load, const char *path)
-{
-    if (load->cause != LOAD_BY_POLL || !load->predecessor)
-        return false;
-    uint64_t patience_ns = POLLS_TO_FOLLOW * load->repository->settings->poll_interval_ns;
-    if (footprint_is_fresh(path, clock_now_ns() - load->predecessor->read_ns))
-        load->has_new_file |= footprint_is_fresh(path, patience_ns);
-    else
-        load->has_old_file |= footprint_has(&load->predecessor->model_files, path);
-    return load->has_old_file && load->has_new_file;
-}
-
-/* Why a file must not be read yet, or NULL. */
-static const char *find_reason_to_wait(const struct load *load, const char *path, bool is_external)
+/* `old` is the version in memory that the files are to replace, or NULL. */
+static struct landing landing_of(const struct load *load, const struct resident *old)
 {
     const struct repository *repository = load->repository;
-    /* Whoever starts us or calls for a load vouches for the file, unless it is plainly unfinished.
-     */
-    bool is_vouched_for = is_called_for(load) || !atomic_load(&repository->is_started);
-    enum writing writing = footprint_find_writer(path);
-    if (writing == WRITING_WITH_HOLES || (writing == WRITING_OPEN && !is_vouched_for))
-        return "is still open for writing";
-    if (is_vouched_for || !is_external)
-        return NULL;
-    /* The model's own file is small and lands first, and the old weights would pass for its own. */
-    if (footprint_has_draft(path))
-        return "is about to be replaced by a copy that is being written beside it";
-    /* Only the model names its weights, so a poll may not have had two looks at them. */
-    if (load->cause == LOAD_BY_POLL && !footprint_has(&load->entry->sources, path) &&
-        footprint_is_fresh(path, repository->settings->poll_interval_ns / 2))
-        return "may still be being written";
+    if (load->cause != LOAD_BY_POLL)
+        return (struct landing){.is_vouched_for =
+                                    is_called_for(load) || !atomic_load(&repository->is_started)};
+    return (struct landing){
+        .poll_interval_ns = repository->settings->poll_interval_ns,
+        .polled = &load->entry->sources,
+        .replaced = old ? &old->model_files : NULL,
+    };
+}
+
+static struct resident *find_resident(const struct list *residents, int64_t number)
+{
+    LIST_FOR_EACH (resident, struct resident, link, residents)
+        if (resident->version->number == number)
+            return resident;
     return NULL;
 }
+
+/* One version. */
 
 /* A file's size counts before it is read, so that room is made in time. */
 static bool before_read(void *context, const char *path, struct error *err)
@@ -88,14 +72,11 @@ static bool before_read(void *context, const char *path, struct error *err)
     struct resident *resident = load->resident;
     if (footprint_has(&resident->model_files, path))
         return true;
-    bool is_external = resident->model_files.paths.size > 0;
+    enum file_role role = resident->model_files.paths.size ? FILE_WEIGHTS : FILE_MODEL;
     uint64_t size_bytes = footprint_add(&resident->model_files, path);
-    const char *reason = find_reason_to_wait(load, path, is_external);
-    if (!reason && is_half_replaced(load, path))
-        reason = "and the model's other files have not all been replaced; waiting for the rest";
-    if (reason) {
+    if (!landing_check(&load->landing, path, role, err)) {
         load->is_postponed = true;
-        return error_set(err, ERROR_UNAVAILABLE, "%s %s", path, reason);
+        return false;
     }
     return room_charge(load->repository, load->entry, resident, (size_t)size_bytes, err);
 }
@@ -165,8 +146,7 @@ static enum outcome try_build(struct load *load, const struct model_file *file,
         return OUTCOME_FAILED;
     }
     resident->generation = repository->generation;
-    resident->read_ns = clock_now_ns();
-    load->has_old_file = load->has_new_file = false;
+    load->landing = landing_of(load, find_resident(&load->entry->residents, file->version));
     enum outcome outcome = OUTCOME_FAILED;
     bool is_wanted = load->cause == LOAD_BY_REQUEST ? repository_check_running(repository, err)
                                                     : repository_check_open(repository, err);
@@ -219,14 +199,6 @@ static void note_fault(struct load *load, const struct error *err)
         load->fault = *err;
 }
 
-static struct resident *find_resident(const struct list *residents, int64_t number)
-{
-    LIST_FOR_EACH (resident, struct resident, link, residents)
-        if (resident->version->number == number)
-            return resident;
-    return NULL;
-}
-
 static bool is_kept(const struct load *load, const struct resident *resident)
 {
     for (size_t i = 0; i < load->kept.size / sizeof(int64_t); i++)
@@ -257,7 +229,6 @@ static void provide(struct load *load, const struct model_file *file)
 {
     const struct resident *old = find_resident(&load->entry->residents, file->version);
     struct error err;
-    load->predecessor = old;
     if (old && is_current(load, old, file)) {
         footprint_add_all(&load->sources, &old->sources);
         keep(load, old);
@@ -351,19 +322,22 @@ static void conclude(struct load *load, bool falls_asleep)
     bool is_unknown = !load->source.found.files && fault->code == ERROR_NOT_FOUND &&
                       !entry_highest(entry) && !entry->is_asleep;
     bool is_faulty = fault->code != ERROR_NONE && !is_unknown;
+    /* Every copy passes through this, so it must raise no alarm. */
+    bool only_waits = load->is_postponed && fault->code == ERROR_UNAVAILABLE;
     if (is_faulty)
-        error_prefix(fault, "model '%s' failed to load", entry->name);
+        error_prefix(fault, "model '%s' %s", entry->name,
+                     only_waits ? "waits for its files" : "failed to load");
     bool is_news = is_faulty && (load->cause == LOAD_BY_CALL || !entry->fault ||
                                  strcmp(entry->fault, fault->message) != 0);
     if (is_news)
-        log_model(LEVEL_ERROR, entry->name, "%s", fault->message);
+        log_model(only_waits ? LEVEL_INFO : LEVEL_ERROR, entry->name, "%s", fault->message);
 
     struct list leaving;
     list_init(&leaving);
     pthread_mutex_lock(&repository->lock);
     mem_free(entry->fault);
     entry->fault = is_faulty ? mem_strdup(fault->message) : NULL;
-    repository->counts.failed_loads += is_news;
+    repository->counts.failed_loads += is_news && !only_waits;
     entry->is_loading = entry->is_unloaded = false;
     entry->awaits_member = is_faulty && members_lack_one(repository, entry);
     entry->is_asleep |= falls_asleep;
@@ -417,12 +391,10 @@ bool load_may_succeed(const struct repository *repository, const struct entry *e
 static bool check_config_is_whole(struct load *load)
 {
     const struct catalog_model *found = &load->source.found;
-    const char *reason = found->has_config && !load->entry->config_override
-                             ? find_reason_to_wait(load, found->config_path, false)
-                             : NULL;
-    load->is_postponed |= reason != NULL;
-    return !reason ||
-           error_set(&load->fault, ERROR_UNAVAILABLE, "%s %s", found->config_path, reason);
+    struct landing landing = landing_of(load, NULL);
+    load->is_postponed = found->has_config && !load->entry->config_override &&
+                         !landing_check(&landing, found->config_path, FILE_CONFIG, &load->fault);
+    return !load->is_postponed;
 }
 
 /* Returns whether the model is to sleep. */

@@ -3,6 +3,7 @@ daemon_sources += \
 	%D%/clock.c \
 	%D%/entry.c \
 	%D%/footprint.c %D%/footprint.h \
+	%D%/landing.c %D%/landing.h \
 	%D%/life.c \
 	%D%/load.c \
 	%D%/members.c \

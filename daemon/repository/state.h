@@ -10,7 +10,6 @@ struct resident {
     struct version *version;
     struct footprint sources;     /* the files that it was made from */
     struct footprint model_files; /* those without its settings */
-    uint64_t read_ns;             /* when reading them began */
     uint64_t generation;          /* the repository's, at the time */
     size_t size_bytes;
     struct list link;

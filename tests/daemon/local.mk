@@ -4,6 +4,7 @@ check_PROGRAMS += %D%/check_daemon
 	%D%/vision/test_loading.c \
 	%D%/test_compression.c \
 	%D%/test_host.c \
+	%D%/test_landing.c \
 	%D%/test_pace.c \
 	%D%/test_routes.c \
 	%D%/test_scheduler.c \

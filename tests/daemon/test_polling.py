@@ -1,6 +1,5 @@
 """Poll mode: files that appear, change, break and go."""
 
-import functools
 import os
 import shutil
 import subprocess
@@ -157,29 +156,24 @@ class Polling(RepositoryTest):
         put(weights, table_bytes(2, 64))
         self.await_answer(look_up, "m", 2)
 
-    def test_a_model_or_weights_that_come_alone_wait_for_the_other(self):
+    def test_a_model_that_comes_alone_waits_for_its_weights(self):
         model, weights = self.models / "m/1/model.onnx", self.models / "m/1/weights"
 
-        def replace_both(factor):
-            put(weights, table_bytes(factor, 64))
-            put(model, table_model(0, 64, "weights"))
-            self.await_answer(look_up, "m", factor)
-            self.await_polls()
-
-        def count_waits():
-            return self.daemon.log().count("have not all been replaced; waiting for the rest")
-
-        def is_held_back(path, before):
+        def is_held_back():
             """A daemon that is slow to look finds the wait already over."""
-            put(path, path.read_bytes())
+            put(model, model.read_bytes())
             self.await_polls()
-            return count_waits() > before
+            return "have not all been replaced; waiting for the rest" in self.daemon.log()
 
-        for factor, path in enumerate((model, weights), 1):
-            replace_both(factor)
-            wait_until(functools.partial(is_held_back, path, count_waits()), f"a new {path.name} to be held back")
-            self.assertEqual(look_up(self.client, "m"), factor)
-        replace_both(3)
+        put(weights, table_bytes(1, 64))
+        put(model, table_model(0, 64, "weights"))
+        self.await_answer(look_up, "m", 1)
+        self.await_polls()
+        wait_until(is_held_back, "the new model to be held back")
+        self.assertEqual(look_up(self.client, "m"), 1)
+        put(weights, table_bytes(2, 64))
+        self.await_answer(look_up, "m", 2)
+        self.assertNotIn("failed to load", self.daemon.log())
 
     def test_neither_a_request_nor_a_reload_reads_half_written_weights(self):
         self.start("--model-control-mode", "explicit")

@@ -73,6 +73,19 @@ def a_slow_copy_is_loaded_once_it_is_whole(soak):
         soak.at_most("longest time from the copy's end to serving", max(waits_s), 5, "s")
 
 
+@scenario(limit_s=120)
+def weights_that_are_replaced_alone_serve_soon(soak):
+    """The model's own file stays as it is, and must not be waited for long."""
+    with Daemon(*POLL) as daemon:
+        weights = put(daemon.repository / "m/1/weights", table_bytes(1, 16 * MIB))
+        daemon.load("m", table_model(0, 16 * MIB, "weights"))
+        waits_s = []
+        for factor in range(2, 2 + soak.count(5, least=1)):
+            put(weights, table_bytes(factor, 16 * MIB))
+            waits_s.append(seconds_until(lambda f=factor: look_up(daemon.client, "m") == f, "the new weights"))
+        soak.at_most("longest time from the copy's end to serving", max(waits_s), 5, "s")
+
+
 @scenario(limit_s=240)
 def failing_storage_unloads_nothing(soak):
     """The repository goes, comes back empty, and then corrupt. Only a deletion from a healthy one unloads."""
