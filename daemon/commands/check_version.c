@@ -117,10 +117,7 @@ static struct version *build(struct checking *checking, const char *name,
     OWNED(version) *version = model || is_ensemble
                                   ? version_new(name, file->version, model, checking->disposer, err)
                                   : NULL;
-    if (!version || !model_source_fit(source, checking->settings, model, &version->settings, err) ||
-        !model_source_add_vision(source, name, model ? file->path : NULL, model, &version->settings,
-                                 NULL, err) ||
-        !version_apply_settings(version, err) ||
+    if (!version || !model_source_complete(source, checking->settings, file, version, NULL, err) ||
         (is_ensemble && !join_members(checking, version, err)))
         return NULL;
     buffer_append(&checking->versions, &version, sizeof(struct version *));

@@ -14,7 +14,7 @@ struct load {
     struct entry *entry;
     enum load_cause cause;
     struct model_source source;
-    struct footprint settings_file, sources;
+    struct footprint settings_files, sources;
 
     struct list built;    /* residents that are yet to serve */
     struct buffer kept;   /* the numbers, as int64_t, of the entry's residents that stay */
@@ -31,7 +31,7 @@ struct load {
 static void load_clear(struct load *load)
 {
     model_source_clear(&load->source);
-    footprint_clear(&load->settings_file);
+    footprint_clear(&load->settings_files);
     footprint_clear(&load->sources);
     buffer_clear(&load->kept);
 }
@@ -102,23 +102,21 @@ static bool prepare(struct load *load, const struct model_file *file, struct err
     struct repository *repository = load->repository;
     struct resident *resident = load->resident;
     bool is_ensemble = load->source.settings.n_steps > 0;
-    struct model *model = is_ensemble ? NULL : read_model(load, file, err);
+    struct model *model = NULL;
     if (is_ensemble)
         footprint_add(&resident->model_files, file->path);
+    else
+        model = read_model(load, file, err);
     footprint_add_all(&resident->sources, &resident->model_files);
-    footprint_add_all(&resident->sources, &load->settings_file);
-    resident->version = model || is_ensemble ? version_new(load->entry->name, file->version, model,
-                                                           service_codecs(repository->service), err)
-                                             : NULL;
-    struct version *version = resident->version;
+    footprint_add_all(&resident->sources, &load->settings_files);
+    if (!model && !is_ensemble)
+        return false;
+    struct version *version = resident->version = version_new(
+        load->entry->name, file->version, model, service_codecs(repository->service), err);
     if (!version)
         return false;
-    /* This reads the model's file once more, and those beside it. */
-    bool fits =
-        model_source_fit(&load->source, repository->settings, version->model, &version->settings,
-                         err) &&
-        model_source_add_vision(&load->source, version->name, version->model ? file->path : NULL,
-                                version->model, &version->settings, &resident->sources, err);
+    bool fits = model_source_complete(&load->source, repository->settings, file, version,
+                                      &resident->sources, err);
     if (resident->sources.paths.failed)
         return error_no_memory(err);
     if (footprint_has_changed(&resident->sources))
@@ -127,8 +125,7 @@ static bool prepare(struct load *load, const struct model_file *file, struct err
         load->has_bad_settings |= model_source_is_mistake(&load->source, err);
         return false;
     }
-    if (!version_apply_settings(version, err) ||
-        (is_ensemble && !members_join(repository, version, err)))
+    if (is_ensemble && !members_join(repository, version, err))
         return false;
     size_t size_bytes = MAX(version->info->weight_bytes, resident->size_bytes);
     return room_charge(repository, load->entry, resident, size_bytes - resident->size_bytes, err);
@@ -405,17 +402,17 @@ static bool follow_source(struct load *load)
     struct model_source *source = &load->source;
     mem_free(entry->home);
     entry->home = source->found.repository ? mem_strdup(source->found.repository) : NULL;
-    footprint_add(&load->settings_file, source->found.settings_path);
+    footprint_add(&load->settings_files, source->found.settings_path);
     if (source->found.config_path)
-        footprint_add(&load->settings_file, source->found.config_path);
+        footprint_add(&load->settings_files, source->found.config_path);
     if (!check_config_is_whole(load))
         return false;
     source->config_override = entry->config_override;
     bool is_read = model_source_read_settings(source, repository->settings, &load->fault);
     for (size_t i = 0; i < source->config.side_files.count; i++)
-        footprint_add(&load->settings_file, source->config.side_files.items[i]);
+        footprint_add(&load->settings_files, source->config.side_files.items[i]);
     if (!is_read) {
-        footprint_add_all(&load->sources, &load->settings_file);
+        footprint_add_all(&load->sources, &load->settings_files);
         load->has_bad_settings = model_source_is_mistake(source, &load->fault);
         return false;
     }

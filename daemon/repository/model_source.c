@@ -86,10 +86,12 @@ static bool describe_ports(struct model *model, struct model_settings *settings,
     return true;
 }
 
-bool model_source_add_vision(const struct model_source *source, const char *name, const char *path,
-                             struct model *model, struct model_settings *out,
-                             struct footprint *files, struct error *err)
+static bool add_vision(const struct model_source *source, const struct model_file *file,
+                       struct version *version, struct footprint *files, struct error *err)
 {
+    struct model *model = version->model;
+    struct model_settings *out = &version->settings;
+    const char *name = version->name, *path = model ? file->path : NULL;
     struct model_info info;
     struct vision_sources sources = {
         .info = &info,
@@ -110,6 +112,14 @@ bool model_source_add_vision(const struct model_source *source, const char *name
         log_model(LEVEL_WARNING, name, "model '%s' cannot use a file, but serves tensors: %s", name,
                   outcome.warning);
     return true;
+}
+
+bool model_source_complete(const struct model_source *source, const struct settings *daemon,
+                           const struct model_file *file, struct version *version,
+                           struct footprint *files, struct error *err)
+{
+    return model_source_fit(source, daemon, version->model, &version->settings, err) &&
+           add_vision(source, file, version, files, err) && version_apply_settings(version, err);
 }
 
 bool model_source_picks(const struct model_source *source, size_t file)

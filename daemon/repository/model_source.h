@@ -1,6 +1,7 @@
 /* daemon/repository/model_source.h: a model on disk with its settings: what to load, and how. */
 #pragma once
 #include "daemon/repository/catalog.h"
+#include "daemon/service/version.h"
 #include "daemon/settings/triton_config.h"
 #include "daemon/util/json_file.h"
 
@@ -21,11 +22,11 @@ bool model_source_read_settings(struct model_source *source, const struct settin
 bool model_source_fit(const struct model_source *source, const struct settings *daemon,
                       struct model *model, struct model_settings *out, struct error *err);
 
-/* Adds its labels and its way with images to such settings. `files` may be NULL; it gets the paths
- * that were looked at. An ensemble has no `path` and no `model`. */
-bool model_source_add_vision(const struct model_source *source, const char *name, const char *path,
-                             struct model *model, struct model_settings *out,
-                             struct footprint *files, struct error *err);
+/* Gives a new version those settings, its ports, its labels and its way with images. It reads the
+ * model's file once more, and those beside it. `files` may be NULL; it gets their paths. */
+bool model_source_complete(const struct model_source *source, const struct settings *daemon,
+                           const struct model_file *file, struct version *version,
+                           struct footprint *files, struct error *err);
 
 /* Whether these failed for a mistake in the settings. A model that we cannot serve, or whose
  * file is missing, is none, and must not keep the others from serving. */
