@@ -26,23 +26,6 @@ static void unload(struct repository *repository, struct entry *entry, bool take
         entry_remove(repository, entry);
 }
 
-/* An override that fails is forgotten, so that it cannot spoil a later reload. */
-static void load(struct repository *repository, struct entry *entry, const char *config,
-                 struct error *err)
-{
-    AUTO_FREE char *copy = config ? mem_strdup(config) : NULL;
-    if (config && !copy) {
-        error_no_memory(err);
-        return;
-    }
-    AUTO_FREE char *before = entry->config_override;
-    entry->config_override = MOVE(copy);
-    if (load_entry(repository, entry, LOAD_BY_CALL, err))
-        return;
-    mem_free(entry->config_override);
-    entry->config_override = MOVE(before);
-}
-
 bool change_check_parameter(const char *key, struct error *err)
 {
     return strncmp(key, "file:", strlen("file:")) != 0 ||
@@ -66,7 +49,8 @@ static void run_change(struct task *task)
         err->code = ERROR_NONE;
     } else if (entry) {
         entry->is_only_a_member = false;
-        load(repository, entry, change->config && change->config[0] ? change->config : NULL, err);
+        const char *config = change->config && change->config[0] ? change->config : NULL;
+        load_by_call(repository, entry, config, err);
     }
     clock_ask_for_chores(repository);
     change->done(change);

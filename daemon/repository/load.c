@@ -389,9 +389,27 @@ static bool check_config_is_whole(struct load *load)
 {
     const struct catalog_model *found = &load->source.found;
     struct landing landing = landing_of(load, NULL);
-    load->is_postponed = found->has_config && !load->entry->config_override &&
+    load->is_postponed = found->has_config && !load->source.config_override &&
                          !landing_check(&landing, found->config_path, FILE_CONFIG, &load->fault);
     return !load->is_postponed;
+}
+
+/* Only a call's configuration that succeeds is kept, so no version may serve by another. */
+static void conclude_override(struct load *load)
+{
+    const char *old = load->entry->config_override, *new = load->source.config_override;
+    if (old && new ? strcmp(old, new) == 0 : old == new)
+        return;
+    AUTO_FREE char *copy = new ? mem_strdup(new) : NULL;
+    if (new && !copy && load->fault.code == ERROR_NONE)
+        error_no_memory(&load->fault);
+    if (load->fault.code == ERROR_NONE) {
+        mem_free(load->entry->config_override);
+        load->entry->config_override = MOVE(copy);
+    } else {
+        room_retire(load->repository, &load->built);
+        load->n_serving = 0;
+    }
 }
 
 /* Returns whether the model is to sleep. */
@@ -407,7 +425,6 @@ static bool follow_source(struct load *load)
         footprint_add(&load->settings_files, source->found.config_path);
     if (!check_config_is_whole(load))
         return false;
-    source->config_override = entry->config_override;
     bool is_read = model_source_read_settings(source, repository->settings, &load->fault);
     for (size_t i = 0; i < source->config.side_files.count; i++)
         footprint_add(&load->settings_files, source->config.side_files.items[i]);
@@ -437,14 +454,16 @@ static bool follow_source(struct load *load)
 }
 
 static bool load_alone(struct repository *repository, struct entry *entry, enum load_cause cause,
-                       struct error *err)
+                       const char *config, struct error *err)
 {
-    SCOPED(load) load = {.repository = repository, .entry = entry, .cause = cause};
+    SCOPED(load) load = {repository, entry, cause, .source.config_override = config};
     list_init(&load.built);
     bool is_found =
         catalog_find(repository->settings, entry->name, &load.source.found, &load.fault);
     uint64_t mark = mark_of(&load.source.found, &load.fault, NULL);
-    conclude(&load, is_found && follow_source(&load));
+    bool falls_asleep = is_found && follow_source(&load);
+    conclude_override(&load);
+    conclude(&load, falls_asleep);
 
     enum error_code code = load.fault.code;
     footprint_clear(&entry->sources);
@@ -460,19 +479,31 @@ static bool load_alone(struct repository *repository, struct entry *entry, enum 
     return code == ERROR_NONE;
 }
 
-bool load_entry(struct repository *repository, struct entry *entry, enum load_cause cause,
-                struct error *err)
+static bool load_with_ensembles(struct repository *repository, struct entry *entry,
+                                enum load_cause cause, const char *config, struct error *err)
 {
     if (repository->load_depth++ == 0)
         repository->round_serial = repository->load_serial;
     entry->is_being_loaded = true;
-    bool is_loaded = load_alone(repository, entry, cause, err);
+    bool is_loaded = load_alone(repository, entry, cause, config, err);
     members_drop_stale(repository, entry);
     entry->is_being_loaded = false;
     entry->load_serial = ++repository->load_serial;
     repository->load_depth--;
     members_settle(repository);
     return is_loaded;
+}
+
+bool load_entry(struct repository *repository, struct entry *entry, enum load_cause cause,
+                struct error *err)
+{
+    return load_with_ensembles(repository, entry, cause, entry->config_override, err);
+}
+
+bool load_by_call(struct repository *repository, struct entry *entry, const char *config,
+                  struct error *err)
+{
+    return load_with_ensembles(repository, entry, LOAD_BY_CALL, config, err);
 }
 
 void load_undo(struct repository *repository, struct entry *entry)

@@ -119,6 +119,10 @@ enum load_cause {
  * versions that were to be replaced go on serving. */
 bool load_entry(struct repository *repository, struct entry *entry, enum load_cause cause,
                 struct error *err);
+/* The same by LOAD_BY_CALL. `config` may be NULL; it stands in for config.pbtxt from now on. If it
+ * differs from the last, every version takes it or none does. */
+bool load_by_call(struct repository *repository, struct entry *entry, const char *config,
+                  struct error *err);
 void load_undo(struct repository *repository, struct entry *entry);
 /* Whether another load could end better than the last. */
 bool load_may_succeed(const struct repository *repository, const struct entry *entry);

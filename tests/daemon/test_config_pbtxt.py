@@ -372,6 +372,13 @@ class Reported(Configured):
         self.client.load("m")
         self.assertEqual(self.client.get("/v2/models/m/config"), config)
 
+    def test_a_config_that_fails_for_one_version_changes_none(self):
+        self.load("max_batch_size: 4 version_policy { all { } }", name="both")
+        self.daemon.add("both", scaling_model(2, shape=(3, 4)), 2)
+        with self.refusal(400, "invalid", "version 2"):
+            self.load_with({"max_batch_size": 6, "version_policy": {"all": {}}}, "both")
+        self.assertEqual(self.client.get("/v2/models/both/versions/1/config")["max_batch_size"], 4)
+
     def test_protobufs_own_json_is_read_too(self):
         self.daemon.add("bare", scaling_model(2))
         sample = {"batchSize": 1, "inputs": {"x": {"dims": ["2", 2.0], "zeroData": True}}}
