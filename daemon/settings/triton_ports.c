@@ -239,6 +239,7 @@ static bool read_port(const struct translation *t, struct side *side,
 static bool take_from_engine(const struct translation *t, struct side *side)
 {
     const struct ports *ports = &t->settings->ports;
+    const struct model_info *info = model_info(t->model);
     for (; side->count < side->n_engine; side->count++) {
         struct port *port = &side->ports[side->count];
         *port = side->engine[side->count];
@@ -247,6 +248,8 @@ static bool take_from_engine(const struct translation *t, struct side *side)
             return false;
         if (ports_have_batch(ports))
             widen_bare_batch(port, &side->terms[side->count]);
+        else if (info->rebatched && info->has_plain_rows)
+            port->shape.dims[0] = 1; /* clients know the file's size, and not our -1 */
     }
     return true;
 }

@@ -222,7 +222,9 @@ class Tensors(Configured):
             self.assertGreater(self.load(config, two_way_model())["max_batch_size"], 0)
             outputs = self.client.infer("m", {"a": self.A, "b": self.B})
             self.assertEqual(outputs["sum"].tolist(), (self.A - self.B).sum(1, keepdims=True).tolist())
-        self.assertEqual(self.load("", scaling_model(2, shape=[1]))["max_batch_size"], 0)
+        config = self.load("", scaling_model(2, shape=[1]))
+        self.assertEqual(config["max_batch_size"], 0)
+        self.assertEqual([config[side][0]["dims"] for side in ("input", "output")], [[1], [1]])
         self.assertEqual(self.client.infer("m", {"x": np.float32([3])})["y"].tolist(), [6])
 
     def test_contradictions_get_file_line_and_remedy(self):
