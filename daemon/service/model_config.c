@@ -133,10 +133,10 @@ static void put_version_policy(const struct message_writer *writer,
 
 static void put_instances(const struct message_writer *writer, const struct version *version)
 {
-    bool is_on_gpu = version->queue.lanes != LANE_BIT(CPU_LANE);
-    int64_t gpu = version->settings.gpu;
     message_begin_list(writer, "instance_group");
-    if (version->model) {
+    if (version->model) { /* an ensemble has no group, and its lanes change under the lock */
+        bool is_on_gpu = version->queue.lanes != LANE_BIT(CPU_LANE);
+        int64_t gpu = version->settings.gpu;
         size_t start = message_begin(writer, ITEM(7));
         message_put_text(writer, FIELD("name", 1), version->name);
         message_put_integer(writer, FIELD("count", 2), 1);

@@ -273,13 +273,14 @@ void settings_list_changes(const struct settings *a, const struct settings *b, b
 
 /* The command line. */
 
-/* A flag that may stand bare takes the next word only if that is true or false. */
+/* A flag that may stand bare takes the next word only if that is one of its few values. */
 static bool is_value_of(const char *name, const char *word)
 {
     struct error ignored;
     const struct setting *setting = find_setting(name, "", &ignored);
     bool needs_value = setting ? setting->value_name != NULL : triton_flag_needs_value(name), value;
-    return needs_value || flag_read_bool(word, &value, &ignored);
+    return needs_value || flag_read_bool(word, &value, &ignored) ||
+           (setting && setting->parse == parse_choice && strcmp(word, "auto") == 0);
 }
 
 static bool apply_flag(struct written_flag written, struct settings *settings, struct error *err)

@@ -114,6 +114,8 @@ class TritonFlags(unittest.TestCase):
         self.assertIn("model 'broken' failed to load, and --exit-on-error is set", result.stderr)
 
         (self.models / "double.inferd.json").write_text("{")
+        result = run_inferd("--model-store", self.models, "--exit-on-error", "auto")
+        self.assertIn("the settings of model 'double' are wrong", result.stderr)
         with self.serve("--exit-on-error=false", "--model-control-mode=none") as daemon:
             self.assertEqual([model["state"] for model in daemon.client.index()], ["UNAVAILABLE"] * 2)
         with Daemon("--exit-on-error=false", "--load-model=absent") as daemon:
