@@ -119,8 +119,10 @@ static bool prepare(struct load *load, const struct model_file *file, struct err
                                       &resident->sources, err);
     if (resident->sources.paths.failed)
         return error_no_memory(err);
-    if (footprint_has_changed(&resident->sources))
+    if (footprint_has_changed(&resident->sources)) {
+        load->is_postponed = true;
         return error_set(err, ERROR_UNAVAILABLE, "its files changed while they were read");
+    }
     if (!fits) {
         load->has_bad_settings |= model_source_is_mistake(&load->source, err);
         return false;

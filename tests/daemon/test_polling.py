@@ -173,7 +173,7 @@ class Polling(RepositoryTest):
         self.assertEqual(look_up(self.client, "m"), 1)
         put(weights, table_bytes(2, 64))
         self.await_answer(look_up, "m", 2)
-        self.assertNotIn("failed to load", self.daemon.log())
+        self.assertIn("model 'm' waits for its files", self.daemon.log())
 
     def test_neither_a_request_nor_a_reload_reads_half_written_weights(self):
         self.start("--model-control-mode", "explicit")
