@@ -49,9 +49,15 @@ bool image_open(struct image *image, const void *bytes, size_t size_bytes, struc
     return true;
 }
 
+static bool wants_alpha(const struct image *image, const struct image_recipe *recipe)
+{
+    return image->has_alpha && recipe->has_background;
+}
+
 static uint32_t choose_reduction(const struct image *image, const struct image_recipe *recipe)
 {
-    if (!image->is_reducible || recipe->filter == IMAGE_NEAREST)
+    /* A reduction would mix in the colours of what is transparent. */
+    if (!image->is_reducible || recipe->filter == IMAGE_NEAREST || wants_alpha(image, recipe))
         return 1;
     struct image_placement place = image_place(image, recipe);
     double shrinking =
@@ -62,13 +68,16 @@ static uint32_t choose_reduction(const struct image *image, const struct image_r
     return reduction;
 }
 
-static struct raster raster_at(const struct image *image, uint32_t reduction)
+static struct raster raster_for(const struct image *image, const struct image_recipe *recipe)
 {
+    uint32_t reduction = choose_reduction(image, recipe);
     bool rounds = decoders[image->format]->rounds_extent;
     struct raster raster = {
         .width = (uint32_t)ceil_div(image->stored_width, reduction),
         .height = (uint32_t)ceil_div(image->stored_height, reduction),
-        .channels = image->is_grey ? 1 : 3,
+        .channels = wants_alpha(image, recipe) ? RASTER_RGBA
+                    : image->is_grey           ? 1
+                                               : 3,
     };
     raster.extent_x = rounds ? raster.width : image->stored_width / (double)reduction;
     raster.extent_y = rounds ? raster.height : image->stored_height / (double)reduction;
@@ -79,8 +88,10 @@ size_t image_memory_bytes(const struct image *image, const struct image_recipe *
 {
     if (MAX(image->width, image->height) > MAX_SIDE)
         return SIZE_MAX / 2; /* beyond any budget, and safe to add to */
-    struct raster raster = raster_at(image, choose_reduction(image, recipe));
+    struct raster raster = raster_for(image, recipe);
     size_t size_bytes = image->decoder_bytes + resizer_bytes(image, &raster, recipe);
+    if (wants_alpha(image, recipe))
+        size_bytes += image->alpha_bytes;
     if (decoders[image->format]->holds_raster)
         size_bytes += raster.channels * raster.width * raster.height;
     return size_bytes;
@@ -93,7 +104,7 @@ bool image_decode(const struct image *image, const struct image_recipe *recipe,
         return error_set(err, ERROR_TOO_LARGE, "no image may be over %d pixels a side", MAX_SIDE);
     struct decoding decoding = {.image = image, .stop = stop, .err = err};
     decoding.reduction = choose_reduction(image, recipe);
-    decoding.raster = raster_at(image, decoding.reduction);
+    decoding.raster = raster_for(image, recipe);
     OWNED(resizer) *resizer = resizer_new(image, &decoding.raster, recipe, family, row, err);
     decoding.resizer = resizer;
     if (!resizer || !decoders[image->format]->decode(&decoding))

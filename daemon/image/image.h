@@ -24,10 +24,12 @@ struct image {
     /* The decoder's. */
     uint32_t stored_width, stored_height;
     uint64_t decoder_bytes; /* what it needs at any scale */
-    bool is_grey;
+    uint64_t alpha_bytes;   /* and beside that, if the alpha is wanted too */
+    bool is_grey, has_alpha;
     bool is_reducible; /* it can be decoded at a smaller scale */
     struct image_frame {
         size_t offset, size_bytes;
+        size_t alpha_offset; /* of a chunk just before it, or 0 */
         uint32_t left, top, width, height;
     } frame; /* a WebP's first, which may not fill the canvas */
 };
@@ -54,14 +56,15 @@ enum { IMAGE_MAX_TENSOR_SIDE = 1 << 14 }; /* bounds every size in a recipe */
 /* A pixel p of the resized image is a whole number from 0 to 255, and becomes
  *     x = (p * scale - mean[c]) / std[c]
  * where c counts the tensor's channels, in its own order. A float tensor holds x, and an integer
- * one round(x / quantum) + zero_point, saturated. Alpha is dropped. */
+ * one round(x / quantum) + zero_point, saturated. */
 struct image_recipe {
     uint32_t width, height; /* the tensor's */
     enum image_fit fit;
     uint32_t resize_width, resize_height, resize_edge;
-    bool pads_at_end; /* a letterbox has the image at the top left, not in the centre */
-    uint8_t pad;      /* the pixel wherever the resized image does not cover the tensor */
+    uint8_t pad; /* the pixel wherever the resized image does not cover the tensor */
     enum image_filter filter;
+    bool has_background;   /* or else alpha is dropped */
+    uint8_t background[3]; /* the red, green and blue that show through what is transparent */
 
     enum image_color color;
     enum image_layout layout;

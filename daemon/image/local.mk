@@ -9,4 +9,5 @@ daemon_sources += \
 	%D%/recipe.c \
 	%D%/resizer.c %D%/resizer.h \
 	%D%/signature.c %D%/signature.h \
-	%D%/webp.c
+	%D%/webp.c \
+	%D%/webp_groups.c %D%/webp_groups.h

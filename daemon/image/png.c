@@ -11,9 +11,9 @@ enum { SIGNATURE_BYTES = 8, CHUNK_FRAME_BYTES = 12, HEADER_BYTES = 13 };
 enum { WIDEST_PIXEL_BYTES = 8 }; /* four channels of 16 bits */
 
 /* All but the last pass of an interlaced image make up its even rows. */
-static size_t even_rows_bytes(const struct image *image)
+static size_t even_rows_bytes(const struct image *image, size_t channels)
 {
-    return ceil_div(image->stored_height, 2) * image->stored_width * (image->is_grey ? 1 : 3);
+    return ceil_div(image->stored_height, 2) * image->stored_width * channels;
 }
 
 static bool read_header(struct image *image, const uint8_t *header, struct error *err)
@@ -24,10 +24,14 @@ static bool read_header(struct image *image, const uint8_t *header, struct error
     if (MAX(image->stored_width, image->stored_height) > PNG_UINT_31_MAX)
         return decoder_corrupt(image, "its width or height is out of range", err);
     image->is_grey = !(header[9] & PNG_COLOR_MASK_COLOR);
+    image->has_alpha = header[9] & PNG_COLOR_MASK_ALPHA;
     image->decoder_bytes =
         FIXED_BYTES + (uint64_t)image->stored_width * WIDEST_PIXEL_BYTES * ROWS_HELD;
-    if (header[12] != PNG_INTERLACE_NONE)
-        image->decoder_bytes += even_rows_bytes(image);
+    if (header[12] != PNG_INTERLACE_NONE) {
+        size_t channels = image->is_grey ? 1 : 3;
+        image->decoder_bytes += even_rows_bytes(image, channels);
+        image->alpha_bytes = even_rows_bytes(image, RASTER_RGBA - channels);
+    }
     return true;
 }
 
@@ -54,6 +58,8 @@ static bool open_png(struct image *image, struct error *err)
         } else if (memcmp(type, "eXIf", 4) == 0 && !has_exif) {
             has_exif = true;
             image->orientation = exif_orientation(data, length);
+        } else if (memcmp(type, "tRNS", 4) == 0) {
+            image->has_alpha = true;
         } else if (memcmp(type, "IEND", 4) == 0) {
             return true;
         }
@@ -124,11 +130,12 @@ static void read_final_row(struct reader *reader, uint32_t y, uint8_t *row)
     png_read_row(reader->png, row, NULL);
 }
 
-/* Asks for bytes of grey or RGB, and gives the number of passes. Gamma and colour profiles are not
+/* Asks for the raster's channels, and gives the number of passes. Gamma and colour profiles are not
  * applied, as they were not when models were trained. */
 static int start_reading(struct reader *reader)
 {
     png_structp png = reader->png;
+    const struct raster *raster = &reader->decoding->raster;
     png_set_read_fn(png, reader, read_bytes);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     /* That skips text and profiles, which could take very long to inflate. */
@@ -136,10 +143,14 @@ static int start_reading(struct reader *reader)
     png_read_info(png, reader->info);
     png_set_expand(png);
     png_set_strip_16(png);
-    png_set_strip_alpha(png);
+    if (raster->channels == RASTER_RGBA) {
+        png_set_gray_to_rgb(png);
+        png_set_add_alpha(png, UINT8_MAX, PNG_FILLER_AFTER); /* in case tRNS is damaged */
+    } else {
+        png_set_strip_alpha(png);
+    }
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, reader->info);
-    const struct raster *raster = &reader->decoding->raster;
     if (png_get_rowbytes(png, reader->info) != raster->width * raster->channels)
         png_error(png, "its headers contradict each other");
     return passes;
@@ -150,8 +161,8 @@ static bool read_rows(struct reader *reader)
     const struct decoding *decoding = reader->decoding;
     int passes = start_reading(reader);
     size_t row_bytes = decoding->raster.width * decoding->raster.channels;
-    if (passes > 1 &&
-        !(reader->even_rows = allocate(reader->png, even_rows_bytes(decoding->image))))
+    size_t even_bytes = even_rows_bytes(decoding->image, decoding->raster.channels);
+    if (passes > 1 && !(reader->even_rows = allocate(reader->png, even_bytes)))
         return false;
     for (int pass = 0; pass < passes - 1; pass++)
         for (uint32_t y = 0; y < decoding->raster.height; y++)

@@ -80,10 +80,8 @@ struct image_placement image_place(const struct image *image, const struct image
     else if (recipe->fit == IMAGE_LETTERBOX)
         fit_inside(&place, recipe);
     /* The odd pixel of a crop or of padding is at the right, or the bottom. */
-    if (recipe->fit != IMAGE_LETTERBOX || !recipe->pads_at_end) {
-        place.left = (recipe->width - place.width) / 2;
-        place.top = (recipe->height - place.height) / 2;
-    }
+    place.left = (recipe->width - place.width) / 2;
+    place.top = (recipe->height - place.height) / 2;
     return place;
 }
 

@@ -16,6 +16,7 @@ struct resizer {
     struct pixel_kernels kernels;
     struct axis across, down; /* in the stored orientation */
     size_t channels_in, channels;
+    bool has_alpha; /* a row comes with a channel more than channels_in */
     bool is_transposed;
     bool is_planar; /* a resized row has its channels one after another */
     void *tensor;
@@ -54,7 +55,8 @@ static struct resizer plan(const struct image *image, const struct raster *raste
                  .is_reversed = exif_reverses_rows(image->orientation),
                  .decoded = raster->height,
                  .extent = raster->extent_y},
-        .channels_in = raster->channels,
+        .channels_in = MIN(raster->channels, 3),
+        .has_alpha = raster->channels == RASTER_RGBA,
         .channels = image_recipe_channels(recipe),
         .is_transposed = exif_transposes(image->orientation),
         /* An odd number of cache lines, so that a column's bytes spread over the cache. */
@@ -257,11 +259,25 @@ uint8_t *resizer_next_row(struct resizer *resizer)
     return resizer->strip + resizer->strip_rows * resizer->strip_step;
 }
 
+/* Turns RGBA into RGB, in place. */
+static void lay_on_background(uint8_t *row, size_t pixels, const uint8_t background[3])
+{
+    const uint8_t *pixel = row;
+    for (size_t i = 0; i < pixels; i++, pixel += RASTER_RGBA) {
+        unsigned alpha = pixel[3];
+        for (size_t c = 0; c < 3; c++)
+            *row++ = (uint8_t)((pixel[c] * alpha + background[c] * (255 - alpha) + 127) / 255);
+    }
+}
+
 void resizer_take_row(struct resizer *resizer)
 {
     size_t row = resizer->rows_taken++;
     if (row < resizer->down.first || row >= resizer->down.end)
         return;
+    if (resizer->has_alpha)
+        lay_on_background(resizer_next_row(resizer), resizer->across.decoded,
+                          resizer->recipe->background);
     if (++resizer->strip_rows == STRIP_ROWS || resizer->rows_taken == resizer->down.end) {
         resize_across(resizer);
         resize_down(resizer);

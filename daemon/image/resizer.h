@@ -3,12 +3,14 @@
 #pragma once
 #include "daemon/image/image.h"
 
+enum { RASTER_RGBA = 4 };
+
 /* What a decoder gives, in the stored orientation. */
 struct raster {
     uint32_t width, height;
-    double extent_x,
-        extent_y;    /* the image's size in those pixels, of which the last may overhang */
-    size_t channels; /* grey, or red, green and blue; a byte each */
+    /* The image's size in those pixels, of which the last may overhang. */
+    double extent_x, extent_y;
+    size_t channels; /* grey, RGB, or RGBA if the recipe has a background; a byte each */
 };
 
 struct resizer;

@@ -1,5 +1,5 @@
-/* WebP, through libwebp. It is given only the first frame's colours, so that neither a plane of
- * alpha nor any number of other frames costs anything. */
+/* WebP, through libwebp. It is given only the first frame, and its plane of alpha only if that is
+ * wanted, so that the rest costs nothing. */
 #include <string.h>
 #include <webp/decode.h>
 
@@ -7,6 +7,7 @@
 #include "daemon/image/bytes.h"
 #include "daemon/image/decoder.h"
 #include "daemon/image/exif.h"
+#include "daemon/image/webp_groups.h"
 
 enum { FILE_HEADER_BYTES = 12, CHUNK_HEADER_BYTES = 8, CANVAS_BYTES = 10, FRAME_HEADER_BYTES = 16 };
 
@@ -19,7 +20,7 @@ static bool read_chunks(struct image *image, size_t end, struct error *err)
 {
     struct image_frame *frame = &image->frame;
     bool has_exif = false;
-    for (size_t at = FILE_HEADER_BYTES; at + CHUNK_HEADER_BYTES <= end;) {
+    for (size_t at = FILE_HEADER_BYTES, before = 0; at + CHUNK_HEADER_BYTES <= end;) {
         const uint8_t *chunk = image->bytes + at, *data = chunk + CHUNK_HEADER_BYTES;
         size_t length = little_endian(chunk + 4, 4), skipped = length + length % 2;
         if (length > end - at - CHUNK_HEADER_BYTES)
@@ -34,10 +35,13 @@ static bool read_chunks(struct image *image, size_t end, struct error *err)
         } else if ((is_chunk(chunk, "VP8 ") || is_chunk(chunk, "VP8L")) && !frame->offset) {
             frame->offset = at;
             frame->size_bytes = MIN(CHUNK_HEADER_BYTES + skipped, end - at);
+            if (is_chunk(chunk, "VP8 ") && is_chunk(image->bytes + before, "ALPH"))
+                frame->alpha_offset = before;
         } else if (is_chunk(chunk, "EXIF") && !has_exif) {
             has_exif = true;
             image->orientation = exif_orientation(data, length);
         }
+        before = at;
         at += CHUNK_HEADER_BYTES + skipped;
     }
     return frame->offset || decoder_corrupt(image, "it has no pixels", err);
@@ -48,17 +52,35 @@ static bool fills_canvas(const struct image *image)
     return image->frame.width == image->stored_width && image->frame.height == image->stored_height;
 }
 
-/* A lossy image needs only some rows. A lossless one is held whole, at four bytes a pixel, beside
- * its transforms' small images and its groups of codes. No header counts those: this allows for as
- * many as libwebp's encoder ever writes. */
-static uint64_t library_bytes(const struct image_frame *frame, bool is_lossless)
+/* Such a stream is held whole, at four bytes a pixel, beside its transforms' small images and its
+ * groups of codes. It begins after a header of its own in the chunk. */
+static uint64_t lossless_bytes(const struct image_frame *frame, const uint8_t *chunk,
+                               size_t header_bytes)
 {
-    enum { FIXED_BYTES = 1 << 20, COLUMN_BYTES = 160, PIXEL_BYTES = 5 };
-    enum { MOST_GROUPS = 2600, GROUP_BYTES = 21 << 10, LEAST_GROUP_PIXELS = 16 };
-    uint64_t size_bytes = FIXED_BYTES + (uint64_t)frame->width * COLUMN_BYTES;
-    uint64_t pixels = (uint64_t)frame->width * frame->height;
-    uint64_t groups = MIN(MIN(pixels / LEAST_GROUP_PIXELS, frame->size_bytes), MOST_GROUPS);
-    return size_bytes + (is_lossless ? pixels * PIXEL_BYTES + groups * GROUP_BYTES : 0);
+    enum { PIXEL_BYTES = 5, GROUP_BYTES = 21 << 10 };
+    size_t length = little_endian(chunk + 4, 4), skipped = MIN(header_bytes, length);
+    size_t groups = webp_count_groups(chunk + CHUNK_HEADER_BYTES + skipped, length - skipped,
+                                      frame->width, frame->height);
+    /* No memory is touched for a group that the file has no room to describe. */
+    return (uint64_t)frame->width * frame->height * PIXEL_BYTES + MIN(groups, length) * GROUP_BYTES;
+}
+
+/* A lossy image needs only some rows. Its alpha is a plane, which may be a lossless stream. */
+static void foretell_memory(struct image *image, bool is_lossless)
+{
+    enum { FIXED_BYTES = 1 << 20, COLUMN_BYTES = 160 };
+    enum { LOSSLESS_HEADER_BYTES = 5, ALPHA_HEADER_BYTES = 1, ALPHA_PACKING_MASK = 3 };
+    const struct image_frame *frame = &image->frame;
+    image->decoder_bytes = FIXED_BYTES + (uint64_t)frame->width * COLUMN_BYTES;
+    if (is_lossless)
+        image->decoder_bytes +=
+            lossless_bytes(frame, image->bytes + frame->offset, LOSSLESS_HEADER_BYTES);
+    if (!frame->alpha_offset)
+        return;
+    const uint8_t *alpha = image->bytes + frame->alpha_offset;
+    image->alpha_bytes = (uint64_t)frame->width * frame->height;
+    if (alpha[CHUNK_HEADER_BYTES] & ALPHA_PACKING_MASK)
+        image->alpha_bytes += lossless_bytes(frame, alpha, ALPHA_HEADER_BYTES);
 }
 
 static bool open_webp(struct image *image, struct error *err)
@@ -87,7 +109,8 @@ static bool open_webp(struct image *image, struct error *err)
     /* Reducing a lossless image would save no time, and would blacken what is transparent. */
     bool is_lossless = is_chunk(chunk, "VP8L");
     image->is_reducible = !is_lossless && fills_canvas(image);
-    image->decoder_bytes = library_bytes(frame, is_lossless);
+    image->has_alpha = features.has_alpha || frame->alpha_offset || !fills_canvas(image);
+    foretell_memory(image, is_lossless);
     return true;
 }
 
@@ -96,15 +119,18 @@ static bool feed(const struct decoding *decoding, WebPDecoderConfig *config)
 {
     enum { STEP_BYTES = 256 << 10 };
     const struct image *image = decoding->image;
+    const struct image_frame *frame = &image->frame;
+    bool shows_alpha = decoding->raster.channels == RASTER_RGBA && frame->alpha_offset;
+    size_t start = shows_alpha ? frame->alpha_offset : frame->offset;
+    size_t size_bytes = frame->offset + frame->size_bytes - start;
     WebPIDecoder *webp = WebPIDecode(NULL, 0, config);
     if (!webp)
         return error_no_memory(decoding->err);
     VP8StatusCode status = VP8_STATUS_SUSPENDED;
-    for (size_t shown = 0; status == VP8_STATUS_SUSPENDED && shown < image->frame.size_bytes;) {
-        shown = MIN(shown + STEP_BYTES, image->frame.size_bytes);
-        status = decoder_may_go_on(decoding)
-                     ? WebPIUpdate(webp, image->bytes + image->frame.offset, shown)
-                     : VP8_STATUS_USER_ABORT;
+    for (size_t shown = 0; status == VP8_STATUS_SUSPENDED && shown < size_bytes;) {
+        shown = MIN(shown + STEP_BYTES, size_bytes);
+        status = decoder_may_go_on(decoding) ? WebPIUpdate(webp, image->bytes + start, shown)
+                                             : VP8_STATUS_USER_ABORT;
     }
     WebPIDelete(webp);
     switch (status) {
@@ -133,7 +159,7 @@ static bool decode_webp(const struct decoding *decoding)
     if (!WebPInitDecoderConfig(&config))
         return error_set(decoding->err, ERROR_INTERNAL, "libwebp is not the version built against");
     size_t corner = image->frame.top * row_bytes + image->frame.left * raster->channels;
-    config.output.colorspace = MODE_RGB;
+    config.output.colorspace = raster->channels == RASTER_RGBA ? MODE_RGBA : MODE_RGB;
     config.output.is_external_memory = 1;
     config.output.u.RGBA = (WebPRGBABuffer){pixels + corner, (int)row_bytes, size_bytes - corner};
     config.options.use_scaling = decoding->reduction > 1;

@@ -19,6 +19,7 @@ enum key {
     KEY_FIT,
     KEY_RESIZE,
     KEY_PAD,
+    KEY_BACKGROUND,
     KEY_FILTER,
     KEY_COLOR,
     KEY_LAYOUT,
@@ -32,9 +33,10 @@ enum key {
 };
 
 /* Each list is in the order of its enum. */
-static const char *const KEYS[] = {"preset", "width",      "height", "fit",         "resize", "pad",
-                                   "filter", "color",      "layout", "range",       "mean",   "std",
-                                   "output", "activation", "boxes",  "max_overlap", NULL};
+static const char *const KEYS[] = {"preset", "width",       "height", "fit",    "resize",
+                                   "pad",    "background",  "filter", "color",  "layout",
+                                   "range",  "mean",        "std",    "output", "activation",
+                                   "boxes",  "max_overlap", NULL};
 static const char *const FITS[] = {"stretch", "crop", "letterbox", NULL};
 static const char *const FILTERS[] = {"bilinear", "bicubic", "nearest", "lanczos", NULL};
 static const char *const COLORS[] = {"rgb", "bgr", NULL};
@@ -90,6 +92,18 @@ static bool read_numbers(struct json_spot spot, float *numbers, size_t count)
         numbers[i] = (float)json_number_value(item);
     }
     return true;
+}
+
+static bool read_background(struct json_spot spot, struct image_recipe *recipe, struct error *err)
+{
+    float levels[3];
+    bool is_good = read_numbers(spot, levels, 3);
+    for (size_t c = 0; is_good && c < 3; c++) {
+        is_good = levels[c] >= 0 && levels[c] <= UINT8_MAX && levels[c] == rintf(levels[c]);
+        recipe->background[c] = is_good ? (uint8_t)levels[c] : 0;
+    }
+    recipe->has_background = true;
+    return is_good || json_spot_expect(spot, "a grey from 0 to 255, or [red, green, blue]", err);
 }
 
 static bool read_value_key(struct reading *reading, enum key key, struct json_spot spot)
@@ -154,6 +168,8 @@ static bool read_member(struct reading *reading, struct json_spot spot)
         wishes->has_pad = true;
         return (whole >= 0 && whole <= UINT8_MAX) ||
                json_spot_expect(spot, "a grey from 0 to 255", err);
+    case KEY_BACKGROUND:
+        return read_background(spot, &wishes->recipe, err);
     case KEY_RANGE:
     case KEY_MEAN:
     case KEY_STD:

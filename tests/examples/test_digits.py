@@ -79,6 +79,13 @@ class Digits(unittest.TestCase):
         wanted = forward(np.pad(1 - grey / 255, [(0, 0), (6, 6)]))[0]
         np.testing.assert_allclose([item["score"] for item in found], wanted[[item["index"] for item in found]], 1e-3)
 
+    def test_a_drawing_on_a_transparent_ground_reads_as_on_paper(self):
+        ink = np.zeros((32, 32, 4))
+        ink[:, 12:21, 3] = 255
+        found = ask(self.daemon.client, "digits", "classify", png(ink))
+        self.assertEqual(found, ask(self.daemon.client, "digits", "classify", png(255 - ink[..., [3, 3, 3]])))
+        self.assertEqual(found["predictions"][0]["label"], "one")
+
     def test_a_batch_of_grey_images_gets_the_plain_answer(self):
         images = np.random.default_rng(0).random((7, 1, 32, 32), np.float32)
         outputs = self.daemon.client.infer("digits", {"image": images})

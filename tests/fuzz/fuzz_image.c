@@ -42,7 +42,7 @@ static struct image_recipe draw_recipe(void)
     recipe.resize_width = draw_side() - 1;
     recipe.resize_height = draw_side() - 1;
     recipe.resize_edge = draw_side() - 1;
-    recipe.pads_at_end = fuzz_below(2);
+    recipe.has_background = fuzz_below(2);
     recipe.filter = (enum image_filter)fuzz_below(IMAGE_LANCZOS + 1);
     recipe.color = (enum image_color)fuzz_below(IMAGE_GREY + 1);
     recipe.layout = (enum image_layout)fuzz_below(IMAGE_NCHW + 1);

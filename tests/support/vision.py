@@ -27,9 +27,10 @@ def png_of(width, height, depth, color_type, packed_rows, orientation=None):
 
 
 def png(pixels, orientation=None):
-    """A file of RGB pixels, [height, width, 3]."""
+    """A file of RGB or RGBA pixels, [height, width, 3 or 4]."""
     rows = b"".join(b"\0" + row.tobytes() for row in np.asarray(pixels, np.uint8))
-    return png_of(pixels.shape[1], pixels.shape[0], 8, 2, zlib.compress(rows, 1), orientation)
+    height, width, channels = pixels.shape
+    return png_of(width, height, 8, {3: 2, 4: 6}[channels], zlib.compress(rows, 1), orientation)
 
 
 def plain(width, height, color=(9, 9, 9), orientation=None):

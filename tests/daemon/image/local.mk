@@ -5,5 +5,6 @@ TESTS += %D%/check_image
 	%D%/picture.c %D%/picture.h \
 	%D%/test_faults.c \
 	%D%/test_formats.c \
-	%D%/test_resizing.c
+	%D%/test_resizing.c \
+	%D%/test_webp_groups.c
 %C%_check_image_LDADD = $(test_libs) $(daemon_libs)

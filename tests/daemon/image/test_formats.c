@@ -168,7 +168,71 @@ TEST_ROUNDS(webp_matches_the_librarys_plain_decoder, 4)
     check_decoding(&file, want, 0, 0);
 }
 
-TEST(an_animation_gives_its_first_frame_on_black)
+static const uint8_t BACKGROUND[3] = {250, 130, 7};
+
+/* `want` has the colours that the file stores, and `alphas` their opacity, in its last channel. */
+static void check_on_background(const struct buffer *file, struct picture *want,
+                                const struct picture *alphas)
+{
+    for (int y = 0; y < want->height; y++)
+        for (int x = 0; x < want->width; x++) {
+            double opacity = picture_at(alphas, x, y)[alphas->channels - 1] / 255.0;
+            uint8_t *color = picture_at(want, x, y);
+            for (int c = 0; c < 3; c++)
+                color[c] = (uint8_t)(color[c] * opacity + BACKGROUND[c] * (1 - opacity) + 0.5);
+        }
+    struct image_recipe recipe = recipe_of_size(want->width, want->height);
+    recipe.has_background = true;
+    memcpy(recipe.background, BACKGROUND, sizeof BACKGROUND);
+    OWNED(picture) *got = picture_new(want->width, want->height, 3);
+    struct error err;
+    ASSERT_OK(decode_bytes(file->data, file->size, &recipe, got->pixels, &err), err);
+    picture_compare(got, want, 0, 0);
+}
+
+static uint8_t alpha_of(const uint8_t *sample, const struct png_kind *kind)
+{
+    if (kind->color_type & PNG_COLOR_MASK_ALPHA)
+        return sample[(kind->samples - 1) * kind->bits / 8];
+    if (kind->color_type == PNG_COLOR_TYPE_PALETTE)
+        return *sample < 2 ? *sample * 128 : 255;
+    static const uint8_t black[6] = {0};
+    if (kind->color_type == PNG_COLOR_TYPE_RGB)
+        return memcmp(sample, black, (size_t)kind->bits * 3 / 8) ? 255 : 0;
+    return (kind->bits == 16 ? sample[0] << 8 | sample[1] : *sample) == 1 ? 0 : 255;
+}
+
+TEST_ROUNDS(a_background_shows_through_every_kind_of_png, COUNT_OF(png_kinds))
+{
+    const struct png_kind *kind = &png_kinds[round];
+    for (int is_interlaced = 0; is_interlaced < 2; is_interlaced++) {
+        OWNED(picture) *samples = picture_noise(35, 71, kind->samples * (kind->bits == 16 ? 2 : 1));
+        memset(samples->pixels, 0, 2 * (size_t)samples->channels);
+        picture_at(samples, 1, 0)[samples->channels - 1] = 1; /* one of the two is the key */
+        OWNED(picture) *want = colors_of(samples, kind);
+        OWNED(picture) *alphas = picture_new(35, 71, 1);
+        for (int y = 0; y < 71; y++)
+            for (int x = 0; x < 35; x++)
+                *picture_at(alphas, x, y) = alpha_of(picture_at(samples, x, y), kind);
+        struct png_options options = {kind->color_type, kind->bits, .is_interlaced = is_interlaced};
+        options.has_transparency = !(kind->color_type & PNG_COLOR_MASK_ALPHA);
+        SCOPED(buffer) file = encode_png(samples, options);
+        check_on_background(&file, want, alphas);
+    }
+}
+
+TEST_ROUNDS(a_background_shows_through_lossy_and_lossless_webp, 2)
+{
+    OWNED(picture) *source = picture_noise(500, 401, 4);
+    for (int y = 0; y < 200; y++) /* so that a plane of alpha is worth packing */
+        for (int x = 0; x < 500; x++)
+            picture_at(source, x, y)[3] = 0;
+    SCOPED(buffer) file = encode_webp(source, round, (struct exif){0});
+    OWNED(picture) *want = picture_decode(&file, 0, 0);
+    check_on_background(&file, want, source);
+}
+
+TEST(an_animation_gives_its_first_frame_on_black_or_the_background)
 {
     OWNED(picture) *first = picture_noise(9, 5, 3);
     OWNED(picture) *second = picture_noise(20, 11, 3);
@@ -177,6 +241,11 @@ TEST(an_animation_gives_its_first_frame_on_black)
     for (int y = 0; y < first->height; y++)
         memcpy(picture_at(want, 4, 6 + y), picture_at(first, 0, y), (size_t)first->width * 3);
     check_decoding(&file, want, 0, 0);
+
+    OWNED(picture) *alphas = picture_new(20, 11, 1);
+    for (int y = 0; y < first->height; y++)
+        memset(picture_at(alphas, 4, 6 + y), 255, (size_t)first->width);
+    check_on_background(&file, want, alphas);
 }
 
 /* Phones append videos and depth maps. */

@@ -18,7 +18,6 @@ static struct image_recipe random_recipe(void)
         recipe.resize_width = (uint32_t)(1 + random_below(100));
         recipe.resize_height = (uint32_t)(1 + random_below(100));
     }
-    recipe.pads_at_end = random_below(2);
     recipe.pad = (uint8_t)test_random();
     recipe.filter =
         (enum image_filter[]){IMAGE_BILINEAR, IMAGE_BICUBIC, IMAGE_LANCZOS}[random_below(3)];
@@ -259,8 +258,6 @@ TEST(letterboxes_map_back_to_the_original_and_no_further)
     check_way_back(&place, -5, 639, 0, 1080);
     check_way_back(&place, NAN, INFINITY, 0, 1080);
     check_placement(1, 60000, recipe, (int64_t[]){319, 0, 1, 640});
-    recipe.pads_at_end = true;
-    check_placement(1080, 1920, recipe, (int64_t[]){0, 0, 360, 640});
 }
 
 TEST(a_recipe_that_cannot_work_is_refused)

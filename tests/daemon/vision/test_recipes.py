@@ -63,6 +63,15 @@ class Setting(RecipeTest):
         install(self.daemon, "m", mirror_model(), image=setting)
         self.check(noise(12, 20), (centre(noise(12, 20))[..., ::-1] - [1, 2, 3]) / 2)
 
+    def test_alpha_is_dropped_unless_there_is_a_background(self):
+        drawing = np.dstack([PICTURE, 255 * np.eye(SIDE)])
+        for setting, behind in [({}, PICTURE), ({"background": 200}, 200), ({"background": [1, 2, 3]}, [1, 2, 3])]:
+            install(self.daemon, "m", mirror_model(dtype=np.uint8), image=setting)
+            self.check(drawing, np.where(drawing[..., 3:], PICTURE, behind))
+        for mistake in (256, -1, 0.5, "white", [1, 2]):
+            with self.assertRaisesRegex(Refused, "a grey from 0 to 255, or"):
+                install(self.daemon, "m", mirror_model(dtype=np.uint8), image={"background": mistake})
+
     def test_an_open_size_is_chosen(self):
         setting = {"width": 6, "height": 4, "layout": "nhwc", "range": [1, 0], "filter": "nearest"}
         install(self.daemon, "m", mirror_model(("N", "H", "W", "C")), image=setting)
