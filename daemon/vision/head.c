@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CORNERS = 4, END_TO_END_COLUMNS = 6, IMAGENET_CLASSES = 1000 };
+enum { CORNERS = 4, END_TO_END_ROWS = 300, END_TO_END_COLUMNS = 6, IMAGENET_CLASSES = 1000 };
 
 struct choice {
     struct head *head;
@@ -116,6 +116,8 @@ static bool is_anchor_count(const struct image_recipe *recipe, int64_t count)
 static enum box_format recognise_yolo(const struct choice *choice, const struct shape *shape)
 {
     int64_t rows = shape->dims[1], columns = shape->dims[2];
+    if (rows == END_TO_END_ROWS && columns == END_TO_END_COLUMNS)
+        return BOXES_YOLOV10; /* though the grids of some sizes, such as 640x384, add up to that */
     if (rows > CORNERS && is_cell_count(choice->recipe, columns))
         return BOXES_YOLOV8;
     if (columns > CORNERS + 1 && is_anchor_count(choice->recipe, rows))
@@ -229,6 +231,8 @@ static bool is_background(const char *label)
 {
     static const char *const names[] = {"background", "__background__", "_background_", "???",
                                         "unlabeled"};
+    if (label[0] == '0') /* the lines are numbered */
+        label += 1 + strspn(label + 1, " \t:");
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strcasecmp(label, names[i]) == 0)
             return true;

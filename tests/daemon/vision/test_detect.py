@@ -92,6 +92,8 @@ class Ssd(DetectTest):
             for text in ("ant\nbee\ncow", "???\nant\nbee\ncow"):
                 self.serve(outputs, {"labels.txt": text})
                 self.assertEqual(self.found(), SSD_FOUND)
+            self.serve(outputs, {"labels.txt": "0 background\n1 ant\n2 bee\n3 cow"})
+            self.assertEqual([label for label, _, _ in self.found()], ["2 bee", "1 ant"])
 
     def test_boxes_are_in_the_upright_image(self):
         self.serve(SSD)
@@ -129,6 +131,14 @@ class Yolo(DetectTest):
         self.assertEqual(self.found(), FOUND[1:2])
         self.serve({"y": yolov8()[:, :6]}, {"labels.txt": "ant\nbee"})
         self.assertEqual(self.found(), FOUND[:2])
+
+    def test_three_hundred_results_are_not_taken_for_cells(self):
+        results = np.zeros((1, 300, 6))
+        results[0, 0] = (10, 20, 50, 60, 0.5, 1)
+        for width, height in [(640, 384), (320, 256)]:  # strides of 32 and 64 give 300 and 100 cells
+            model = canned_model({"y": results}, (1, height, width, 3))
+            install(self.daemon, "m", model, {"labels.txt": "ant\nbee"})
+            self.assertEqual(self.found(image=plain(width, height)), [("bee", 0.5, [10, 20, 50, 60])])
 
     def test_a_row_for_each_cell_is_ambiguous_until_labels_or_the_setting_tell(self):
         turned = yolov8().transpose(0, 2, 1)
