@@ -10,10 +10,10 @@ check_PROGRAMS += %D%/check_client
 
 client_test_files = %D%/swatches.onnx %D%/double.onnx %D%/endless.onnx %D%/teal.png
 check_DATA += $(client_test_files)
-$(client_test_files): %D%/write_model.py tests/support/serving.py tests/support/swatches.py
+$(client_test_files): %D%/write_model.py tests/support/serving.py tests/support/vision.py
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && PYTHONPATH='$(srcdir)/tests' $(PYTHON) -B $(srcdir)/%D%/write_model.py $@
 CLEANFILES += $(client_test_files)
 
 client_tests = %D%/test_classify.py %D%/test_inferctl.py %D%/test_installed.py %D%/test_npy.py
 TESTS += %D%/check_client $(client_tests)
-EXTRA_DIST += $(client_tests) %D%/write_model.py tests/support/inferctl.py tests/support/swatches.py
+EXTRA_DIST += $(client_tests) %D%/write_model.py tests/support/inferctl.py

@@ -8,7 +8,7 @@ import subprocess
 from support.daemon import PATIENCE_S, Client, wait_until
 from support.inferctl import INFERCTL, InferctlTest
 from support.serving import ENDLESS_INPUT, PATIENT, endless_model
-from support.swatches import load_swatch_models, scores_of, swatch
+from support.vision import load_swatch_models, plain, scores_of, swatch
 
 RED, TEAL = (250, 0, 0), (10, 200, 150)
 
@@ -34,7 +34,7 @@ class ImageTest(InferctlTest):
 
     def check_many_files(self, count):
         for i in range(count):
-            (self.folder / f"{i}.png").write_bytes(swatch((i + 1, 0, 0), 200 if i % 5 == 0 else 1, 200))
+            (self.folder / f"{i}.png").write_bytes(plain(200 if i % 5 == 0 else 1, 200, (i + 1, 0, 0)))
         names = [f"{i}.png" for i in range(count)]
         lines = [json.loads(line) for line in self.inferctl("classify", "colours", "--json", *names).splitlines()]
         self.assertEqual([line["file"] for line in lines], names)
@@ -67,7 +67,7 @@ class Commands(ImageTest):
         self.check_many_files(150)
 
     def test_a_bad_file_does_not_stop_the_rest(self):
-        bad = {"a.gif": b"GIF89a", "cut.png": swatch(RED)[:50], "empty.png": b"", "wide.png": swatch(RED, 65536, 1)}
+        bad = {"a.gif": b"GIF89a", "cut.png": swatch(RED)[:50], "empty.png": b"", "wide.png": plain(65536, 1, RED)}
         for name, data in bad.items():
             (self.folder / name).write_bytes(data)
         process = self.start("--json", "classify", "colours", "absent.png", ".", *bad, "red.png")

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from support.serving import endless_model, scaling_model
-from support.swatches import colour_model, swatch
+from support.vision import colour_model, swatch
 
 path = Path(sys.argv[1])
 models = {"swatches": colour_model(), "double": scaling_model(2), "endless": endless_model()}

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import struct
 import subprocess
 import tempfile
 import unittest
@@ -13,7 +12,7 @@ import numpy as np
 from console.browser import ENTER, LEFT, Browser
 from support.daemon import PATIENCE_S, Client, Daemon, Refused, wait_until
 from support.serving import one_node_model, rows, scaling_model
-from support.swatches import LABELS, load_swatch_models, png_chunk, scores_of, swatch
+from support.vision import LABELS, load_swatch_models, plain, scores_of, swatch
 
 KEY = "a-key-of-enough-length"
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -176,9 +175,7 @@ class Photos(ConsoleTest):
         self.assertEqual(self.run_curl_line(self.photo.parent)["predictions"][0]["label"], MARKUP)
 
     def test_boxes_lie_on_the_upright_photo(self):
-        plain = swatch((0, 0, 0), 300, 100)
-        quarter_turn = png_chunk(b"eXIf", b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, 6, 0, 0))
-        for content, aspect in ((plain, 3), (plain[:33] + quarter_turn + plain[33:], 1 / 3)):
+        for content, aspect in ((plain(300, 100), 3), (plain(300, 100, orientation=6), 1 / 3)):
             self.try_photo("boxes", content, lambda path: browser.choose_file("#file", path))
             browser.await_text(".box", f"{LABELS[2]} 90%")
             picture, box = browser.rectangle("#preview"), browser.rectangle(".box")

@@ -12,7 +12,7 @@ from support.onnx_writer import Graph
 from support.repository import put
 from support.serving import ENDLESS_INPUT, PATIENT, one_node_model, rows, scaling_model
 from support.socket_serving import SocketTest
-from support.swatches import load_swatch_models, scores_of, swatch
+from support.vision import load_swatch_models, scores_of, swatch
 
 COLUMN = ("FP32", [-1, 1])
 ANY = {"x": ("FP32", [-1, -1])}, {"y": ("FP32", [-1, -1])}

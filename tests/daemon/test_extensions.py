@@ -10,7 +10,7 @@ import zlib
 import numpy as np
 from support.daemon import DTYPES, HEADER_LENGTH, Daemon, decode_reply, encode_request, model_path, strict_json
 from support.serving import ENDLESS_INPUT, PATIENT, ServingTest, one_node_model, rows, scaling_model
-from support.swatches import load_swatch_models, scores_of, swatch
+from support.vision import load_swatch_models, scores_of, swatch
 
 INFER = "/v2/models/double/infer"
 RAW = {HEADER_LENGTH: "0"}

@@ -38,7 +38,7 @@ from support.observing import read_metrics
 from support.onnx_writer import Graph, field
 from support.repository import POLLING, RepositoryTest, put
 from support.serving import ENDLESS_INPUT, one_node_model, rows, scaling_model
-from support.swatches import load_swatch_models, scores_of, swatch
+from support.vision import load_swatch_models, plain, scores_of, swatch
 
 LISTS = {"bool": 1, "int8": 2, "int16": 2, "int32": 2, "int64": 3, "uint8": 4, "uint16": 4, "uint32": 4, "uint64": 5}
 EXTREMES = {name: np.array([np.iinfo(name).min, np.iinfo(name).max, 1], name) for name in list(LISTS)[1:]}
@@ -109,8 +109,8 @@ class Inference(GrpcTest):
         bodies = [framed(infer_request("double", {"x": x + n})) for n in range(3)]
         for at in range(0, len(bodies[0]), 70001):
             parts = [body[at : at + 70001] for body in bodies]
-            plain = frame(DATA, 0, calls[0].id, parts[0]) + frame(DATA, 0, calls[1].id, parts[1])
-            channel.send(plain + frame(DATA, PADDED, calls[2].id, b"\x09" + parts[2] + bytes(9)))
+            bare = frame(DATA, 0, calls[0].id, parts[0]) + frame(DATA, 0, calls[1].id, parts[1])
+            channel.send(bare + frame(DATA, PADDED, calls[2].id, b"\x09" + parts[2] + bytes(9)))
         for n, call in enumerate(calls):
             channel.send(frame(DATA, END_STREAM, call.id))
             np.testing.assert_array_equal(outputs_of(call.finish())["y"], (x + n) * 2)
@@ -320,7 +320,7 @@ class EnsemblesAndImages(GrpcTest):
         self.await_scheduling("endless", running=0)
 
     def test_images_raw_and_typed(self):
-        channel, files = self.dial(), [swatch(colour, 5 + colour[1], 7) for colour in self.COLOURS]
+        channel, files = self.dial(), [plain(5 + colour[1], 7, colour) for colour in self.COLOURS]
         for model, is_raw in itertools.product(("colours", "photo"), (True, False)):
             with self.subTest(model=model, is_raw=is_raw):
                 scores = outputs_of(channel.call("ModelInfer", self.image_request(model, files, is_raw)))["scores"]
@@ -337,7 +337,7 @@ class EnsemblesAndImages(GrpcTest):
             self.assertIn(b"pixels", call.receive()[1][0])
 
     def test_images_that_are_given_up_leave_nothing(self):
-        channel, message = self.dial(), self.image_request("photo", [swatch((1, 2, 3), 500, 500)] * 2)
+        channel, message = self.dial(), self.image_request("photo", [plain(500, 500, (1, 2, 3))] * 2)
         calls = [channel.begin("ModelInfer").send(message, end=True) for _ in range(10)]
         calls[0].finish()
         for call in calls[1:5]:

@@ -8,7 +8,7 @@ from support.daemon import DTYPES, HEADER_LENGTH, strict_json, wait_until
 from support.onnx_writer import Graph
 from support.repository import POLLING, RepositoryTest, put
 from support.serving import ServingTest, one_node_model, scaling_model
-from support.swatches import colour_model, scores_of, swatch
+from support.vision import colour_model, plain, scores_of, swatch
 
 
 def pair_model():
@@ -86,7 +86,7 @@ class Predict(PredictTest):
     def test_b64_values_are_images(self):
         self.daemon.load("colours", colour_model())
         colours = [(200, 10, 0), (3, 4, 250)]
-        small, large = swatch(colours[0]), swatch(colours[1], 2000, 1000)
+        small, large = swatch(colours[0]), plain(2000, 1000, colours[1])
         photos = [{"b64": base64.urlsafe_b64encode(small).decode()}, {"b64": base64.encodebytes(large).decode()}]
         for body, n_rows in [
             ({"instances": photos}, 2),

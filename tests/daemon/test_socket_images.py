@@ -4,7 +4,7 @@ import numpy as np
 from support import frames
 from support.frames import CLASSIFY, DETECT, INFER, Tensor, frame, image_frame
 from support.socket_serving import SocketTest
-from support.swatches import load_swatch_models, scores_of, swatch
+from support.vision import load_swatch_models, plain, scores_of, swatch
 
 TEAL = (10, 200, 150)
 
@@ -45,7 +45,7 @@ class Images(SocketTest):
 
     def test_each_of_many_calls_in_flight_gets_its_own_answer(self):
         connection = self.dial()
-        files = {i: swatch((i, 0, 0), i, 50 - i) if i % 7 else b"GIF89a" for i in range(1, 50)}
+        files = {i: plain(i, 50 - i, (i, 0, 0)) if i % 7 else b"GIF89a" for i in range(1, 50)}
         connection.send(b"".join(image_frame(CLASSIFY, i, "colours", file) for i, file in files.items()))
         replies = {reply.id: reply for reply in (connection.read() for _ in files)}
         for i in files:
@@ -98,7 +98,7 @@ class Images(SocketTest):
 
     def test_a_client_may_leave_in_the_middle_of_it_all(self):
         connection = self.dial()
-        calls = b"".join(image_frame(CLASSIFY, i, "colours", swatch(TEAL, 500, 500)) for i in range(1, 5))
+        calls = b"".join(image_frame(CLASSIFY, i, "colours", plain(500, 500, TEAL)) for i in range(1, 5))
         connection.send(calls[:-100])
         connection.close()
         self.assertEqual(self.ask(self.dial(), CLASSIFY, "colours", swatch(TEAL)).findings[0][0], 1)

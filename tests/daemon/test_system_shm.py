@@ -12,7 +12,7 @@ import numpy as np
 from support.daemon import WIRE_NAMES, Client, Daemon, Refused, model_path, strict_json
 from support.onnx_writer import Graph
 from support.serving import PATIENT, ServingTest, one_node_model, rows
-from support.swatches import colour_model, scores_of, swatch
+from support.vision import colour_model, scores_of, swatch
 
 SHM = "/v2/systemsharedmemory"
 X = rows(1, 2)["x"]

@@ -17,7 +17,7 @@ sys.path.insert(0, str(HERE.parent))
 from support.ensembles import pair_model  # noqa: E402
 from support.onnx_writer import Graph  # noqa: E402
 from support.serving import one_node_model, scaling_model  # noqa: E402
-from support.swatches import colour_model  # noqa: E402
+from support.vision import colour_model  # noqa: E402
 
 NAMES = sorted(path.stem.removeprefix("fuzz_") for path in HERE.glob("fuzz_*.c"))
 

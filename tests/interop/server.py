@@ -9,7 +9,7 @@ import numpy as np
 from support.daemon import DTYPES, Daemon, wait_until
 from support.onnx_writer import Graph
 from support.serving import endless_model, one_node_model, scaling_model
-from support.swatches import box_model, colour_model
+from support.vision import box_model, colour_model
 
 LABELS = ["ant", "bee", "crème brûlée", "dog"]
 CONFIGS = {

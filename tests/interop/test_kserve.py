@@ -11,7 +11,7 @@ from kserve import InferenceGRPCClient, InferenceRESTClient, InferInput, InferRe
 from kserve.protocol.infer_type import RequestedOutput
 from numpy.testing import assert_array_equal
 from support.daemon import DTYPES
-from support.swatches import scores_of, swatch
+from support.vision import scores_of, swatch
 
 A = np.arange(32, dtype=np.int32).reshape(2, 16)
 X = np.array([[1, 4, 2, 3], [0.5, -1, 8, 0]], np.float32)

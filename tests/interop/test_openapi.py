@@ -11,7 +11,7 @@ from pathlib import Path
 
 import schemathesis
 from interop.server import ServerTest
-from support.swatches import swatch
+from support.vision import swatch
 
 # The schema cannot say what fits a model.
 EXCLUDED_CHECKS = "positive_data_acceptance"

@@ -19,7 +19,7 @@ from numpy.testing import assert_array_equal
 from support.certificates import make_pair
 from support.daemon import DTYPES, PATIENCE_S
 from support.serving import ENDLESS_INPUT
-from support.swatches import scores_of, swatch
+from support.vision import scores_of, swatch
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype, shared_memory
 
 A = np.arange(32, dtype=np.int32).reshape(2, 16)

@@ -20,7 +20,7 @@ from support.ensembles import chain, put_ensemble
 from support.grpc_client import Channel, framed, grpc_port, infer_request, outputs_of, parse
 from support.repository import POLLING, put, reload
 from support.serving import scaling_model
-from support.swatches import load_swatch_models, scores_of, swatch
+from support.vision import load_swatch_models, plain, scores_of
 
 WIDTH, MOST_ROWS = 1024, 12
 SHAPE = ("N", WIDTH)
@@ -61,7 +61,7 @@ class Clients:
 
     def photo(self, client):
         colour = [random.randrange(256) for _ in range(3)]
-        file = swatch(colour, random.randint(1, 400), random.randint(1, 400))
+        file = plain(random.randint(1, 400), random.randint(1, 400), colour)
         found = strict_json(client.send("POST", "/v2/models/colours/classify", file)[0])["predictions"]
         scores = [score for _, score in sorted((entry["index"], entry["score"]) for entry in found)]
         np.testing.assert_allclose(scores, scores_of(colour), rtol=1e-4)

@@ -14,16 +14,20 @@ from support.onnx_writer import Graph, field
 
 SIDE = 8
 PICTURE = np.random.default_rng(0).integers(0, 256, (SIDE, SIDE, 3), np.uint8)
+LABELS = ["red", "grün", "blue"]
+# Corners in the 80 by 80 input, a score and a class.
+BOXES = np.array([[[10, 20, 50, 60, 0.9, 2], [40, 0, 80, 40, 0.3, 0], [0, 0, 20, 20, 0.1, 1]]], np.float32)
+
+
+def png_chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
 
 def png_of(width, height, depth, color_type, packed_rows, orientation=None):
-    def chunk(kind, body):
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-    head = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, color_type, 0, 0, 0))
+    head = png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, color_type, 0, 0, 0))
     if orientation:
-        head += chunk(b"eXIf", b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, orientation, 0, 0))
-    return b"\x89PNG\r\n\x1a\n" + head + chunk(b"IDAT", packed_rows) + chunk(b"IEND", b"")
+        head += png_chunk(b"eXIf", b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, orientation, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + head + png_chunk(b"IDAT", packed_rows) + png_chunk(b"IEND", b"")
 
 
 def png(pixels, orientation=None):
@@ -35,6 +39,10 @@ def png(pixels, orientation=None):
 
 def plain(width, height, color=(9, 9, 9), orientation=None):
     return png(np.broadcast_to(np.uint8(color), (height, width, 3)), orientation)
+
+
+def swatch(colour):
+    return plain(16, 4, colour)
 
 
 def vast(width, height):
@@ -49,10 +57,10 @@ def mirror_model(shape=("N", 3, SIDE, SIDE), dtype=np.float32, name="x"):
     return graph.to_bytes()
 
 
-def canned_graph(outputs, shape=(1, SIDE, SIDE, 3), dtype=np.uint8, finish=None):
+def canned_graph(outputs, shape=(1, SIDE, SIDE, 3), dtype=np.uint8, finish=None, input_name="x"):
     """Gives the arrays in `outputs` for any image. `finish(graph, value)` may add nodes after each."""
     graph = Graph()
-    pixels = graph.node("Cast", graph.input("x", dtype, shape), to=1)
+    pixels = graph.node("Cast", graph.input(input_name, dtype, shape), to=1)
     zero = graph.node("Mul", graph.node("ReduceMax", pixels, keepdims=0), np.float32(0))
     for name, array in outputs.items():
         value = graph.node("Add", np.float32(array), zero)
@@ -62,6 +70,25 @@ def canned_graph(outputs, shape=(1, SIDE, SIDE, 3), dtype=np.uint8, finish=None)
 
 def canned_model(*arguments, **options):
     return canned_graph(*arguments, **options).to_bytes()
+
+
+def colour_model():
+    """Its classes are the channels, and it gives `scores_of` the mean colour."""
+    graph = Graph()
+    pixels = graph.node("Cast", graph.input("pixels", np.uint8, ["N", SIDE, SIDE, 3]), to=1)
+    mean = graph.node("ReduceMean", pixels, axes=[1, 2], keepdims=0)
+    graph.output(graph.node("Softmax", graph.node("Div", mean, np.float32(100)), outputs="scores"))
+    return graph.to_bytes()
+
+
+def scores_of(colour):
+    odds = np.exp(np.array(colour) / 100)
+    return odds / odds.sum()
+
+
+def box_model():
+    """Finds BOXES in any image."""
+    return canned_model({"boxes": BOXES}, (1, 80, 80, 3), input_name="pixels")
 
 
 def with_properties(model, **properties):
@@ -134,3 +161,11 @@ def install(daemon, name, model, files=None, image=None):
         text = json.dumps(content) if isinstance(content, dict) else content
         (folder / file).write_bytes(text.encode() if isinstance(text, str) else text)
     daemon.client.load(name)
+
+
+def load_swatch_models(daemon):
+    """As "colours" and "boxes", with labels, and "bare" without."""
+    files = {"labels.txt": "\n".join(LABELS)}
+    install(daemon, "colours", colour_model(), files, {"fit": "stretch"})
+    install(daemon, "boxes", box_model(), files, {"fit": "stretch", "boxes": "yolov10"})
+    daemon.load("bare", colour_model())

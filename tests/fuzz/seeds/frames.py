@@ -2,7 +2,7 @@ import numpy as np
 from support import frames
 from support.frames import Tensor, frame, image_frame, infer_frame
 from support.serving import rows
-from support.swatches import swatch
+from support.vision import swatch
 
 
 def seeds():

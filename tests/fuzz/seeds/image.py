@@ -3,7 +3,7 @@ import struct
 import zlib
 
 from fuzz.seeds.exif import exif
-from support.swatches import png_chunk
+from support.vision import png_chunk
 
 # Gradients of 27 by 19 pixels.
 ENCODED = {
