@@ -9,6 +9,7 @@ import zlib
 
 import numpy as np
 from support.daemon import DTYPES, HEADER_LENGTH, Daemon, decode_reply, encode_request, model_path, strict_json
+from support.ensembles import pair_model
 from support.serving import ENDLESS_INPUT, PATIENT, ServingTest, one_node_model, rows, scaling_model
 from support.vision import load_swatch_models, scores_of, swatch
 
@@ -108,6 +109,8 @@ class Classification(ServingTest):
 
 
 class RawAndBytes(ServingTest):
+    arguments = ("--max-tensor-size", "64K")
+
     def post_raw(self, model, body):
         reply, outputs = decode_reply(*self.client.send("POST", f"{model_path(model)}/infer", body, RAW))
         self.assertNotIn("data", reply["outputs"][0])
@@ -131,6 +134,11 @@ class RawAndBytes(ServingTest):
             self.post_raw("double", bytes(17))
         with self.refusal(400, "invalid", "empty"):
             self.post_raw("double", b"")
+        with self.refusal(413, "too_large", "--max-tensor-size"):
+            self.post_raw("double", bytes((64 << 10) + 16))
+        self.daemon.load("pair", pair_model())
+        with self.refusal(400, "invalid", "raw request", "one input, but has 2"):
+            self.post_raw("pair", bytes(16))
         self.daemon.load("loose", scaling_model(2, ("N", "H", "W")))
         with self.refusal(400, "invalid", "raw request", "more than one size"):
             self.post_raw("loose", bytes(16))

@@ -264,7 +264,7 @@ TEST(bytes_come_as_strings_or_as_base64)
     ck_assert_uint_eq(t.call.inputs[0].raw.size, 4);
 }
 
-TEST(parameters_that_would_change_the_answer_are_not_ignored)
+TEST(parameters_in_the_wrong_place_are_not_ignored)
 {
     SCOPED(trial) t;
     trial_init(&t);
