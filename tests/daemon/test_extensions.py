@@ -169,11 +169,12 @@ class RawAndBytes(ServingTest):
                     want = [scores_of(colour) for colour in colours]
                     np.testing.assert_allclose(decode_reply(*reply)[1]["scores"], want, rtol=1e-5)
 
-    def test_bytes_with_wrong_lengths_are_refused(self):
+    def test_damaged_bytes_are_refused(self):
         for raw, words in [
             (b"\2\0\0\0ab", "ends after 1"),
             (b"\xff\xff\xff\xffab", "4294967295"),
             (bytes(9), "left over"),
+            (b"\0\0\0\0\5\0\0\0/9j/*", "element 1: the text is not base64"),
         ]:
             entry = {"name": "x", "datatype": "BYTES", "shape": [2], "parameters": {"binary_data_size": len(raw)}}
             head = json.dumps({"inputs": [entry]}).encode()
@@ -335,7 +336,7 @@ class Compression(ServingTest):
             self.await_scheduling("endless", running=0)
 
 
-class CompressionInLittleMemory(ServingTest):
+class LittleMemory(ServingTest):
     arguments = ("--max-request-memory", "2M")
     packers = (("gzip", gzip.compress), ("deflate", zlib.compress))
 
@@ -351,6 +352,9 @@ class CompressionInLittleMemory(ServingTest):
         for coding, pack in self.packers:
             with self.subTest(coding), self.refusal(413, "too_large", "inflates", "--max-request-memory"):
                 self.client.send("POST", INFER, pack(bytes(3 << 20)), {"Content-Encoding": coding})
+        inputs = {"x": np.zeros((40_000, 4), np.float32)}
+        with self.refusal(413, "too_large", "the reply as JSON", "--max-request-memory"):
+            self.client.infer("double", inputs, parameters={"binary_data_output": False})
 
 
 if __name__ == "__main__":

@@ -237,6 +237,8 @@ class Limits(PredictTest):
             self.post("double", {"instances": [[1, 2, 3, 4]] * 65})
         with self.refusal(400, "invalid", "--max-json-depth"):
             self.post("double", {"instances": [[1, 2, 3, 4]], "other": [0] * 200 + [[[[[1]]]]] + [0] * 200})
+        with self.refusal(413, "too_large", "the name at byte 1"):
+            self.post("double", {"\n" * 9000: 1})
         with self.refusal(413, "too_large", "--max-body-size"):
             self.post("double", " " * 70000)
 

@@ -23,6 +23,15 @@ def identity_model(dtype, shape=("N",)):
 
 
 class Routes(ServingTest):
+    def test_the_daemon_serves_its_description_and_console(self):
+        self.assertIn("/v2/health/live", self.client.get("/openapi.json")["paths"])
+        for path, content_type in [("/ui", "text/html"), ("/ui/main.js", "text/javascript")]:
+            headers = self.client.send("GET", path)[1]
+            self.assertEqual(headers.get_content_type(), content_type)
+            self.assertIn("default-src", headers["Content-Security-Policy"])
+        with self.refusal(404, "not_found", "no such file"):
+            self.client.get("/ui/..%2Fopenapi.json")
+
     def test_health_and_server_metadata(self):
         self.assertEqual(self.client.get("/v2/health/live"), {"live": True})
         self.assertEqual(self.client.get("/v2/health/ready?probe=1"), {"ready": True})

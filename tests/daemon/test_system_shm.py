@@ -174,6 +174,8 @@ class Regions(ServingTest):
         ]:
             with self.subTest(members), self.refusal(400, "invalid", words):
                 register(self.client, "r", path, 8, **members)
+        with self.refusal(400, "invalid", "1 to 255 bytes"):
+            register(self.client, "r" * 256, path, 8)
         self.assertEqual(self.client.get(f"{SHM}/status"), [])
 
     def test_the_count_of_regions_is_bounded(self):
@@ -234,6 +236,17 @@ class Regions(ServingTest):
             other = self.region("r", bytes(32))
         client.finish()
         self.assertEqual((path.read_bytes(), other.read_bytes()), ((2 * X).tobytes(), bytes(32)))
+
+    def test_a_client_that_has_left_finds_its_region_as_it_was(self):
+        path = self.region("r", X.tobytes())
+        with self.workers_held():
+            client = self.connect()
+            client.begin("POST", "/v2/models/double/infer", request(X, place("r", 32), y=place("r", 32)))
+            self.await_scheduling("double", waiting=1)
+            client.close()
+            self.await_scheduling("double", waiting=0)
+        self.client.infer("double", rows(1))
+        self.assertEqual(path.read_bytes(), X.tobytes())
 
     def test_an_unlinked_object_serves_until_another_takes_its_key(self):
         path = self.region("r", X.tobytes())
