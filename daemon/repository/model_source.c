@@ -1,10 +1,13 @@
 #include "daemon/repository/model_source.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/settings/model_json.h"
 #include "daemon/vision/vision.h"
+#include "engine/import/onnx/location.h"
 
 void model_source_clear(struct model_source *source)
 {
@@ -114,11 +117,39 @@ static bool add_vision(const struct model_source *source, const struct model_fil
     return true;
 }
 
+/* Clients get to read labels, so the files that config.pbtxt names may lead only where weights may.
+ * Triton follows any link, so such a one is no mistake that should stop the other models. */
+static bool check_links(const struct model_source *source, const struct model_file *file,
+                        struct error *err)
+{
+    const struct catalog_model *found = &source->found;
+    struct import_origin origin = {
+        .path = source->settings.n_steps ? found->config_path : file->path,
+        .root = found->repository,
+    };
+    for (size_t i = 0; i < source->config.side_files.count; i++) {
+        const char *path = source->config.side_files.items[i];
+        char real_path[PATH_MAX];
+        if (!realpath(path, real_path)) {
+            if (errno == ENOENT)
+                continue; /* its reader says so, with the line that names it */
+            return error_set(err, ERROR_IO, "%s: %m", path);
+        }
+        if (!onnx_check_link(&origin, found->folder, real_path, err)) {
+            err->code = ERROR_UNSUPPORTED;
+            error_prefix(err, "%s", path);
+            return false;
+        }
+    }
+    return true;
+}
+
 bool model_source_complete(const struct model_source *source, const struct settings *daemon,
                            const struct model_file *file, struct version *version,
                            struct footprint *files, struct error *err)
 {
-    return model_source_fit(source, daemon, version->model, &version->settings, err) &&
+    return check_links(source, file, err) &&
+           model_source_fit(source, daemon, version->model, &version->settings, err) &&
            add_vision(source, file, version, files, err) && version_apply_settings(version, err);
 }
 

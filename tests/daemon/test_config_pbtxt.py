@@ -254,6 +254,17 @@ class Tensors(Configured):
 
 
 class Files(Configured):
+    def test_a_link_to_labels_stays_in_the_repository(self):
+        folder = self.daemon.repository / "linked"
+        folder.mkdir()
+        (folder / "near").symlink_to(put(self.daemon.repository / "shared.txt", "a"))
+        (folder / "far").symlink_to(put(self.daemon.home / "private/names.txt", "a"))
+        (folder / "through").symlink_to(self.daemon.home / "private")
+        self.load("output { name: 'y' label_filename: 'near' }", name="linked")
+        for name in ("far", "through/names.txt"):
+            with self.subTest(name), self.refusal(400, "unsupported", f"{name}: a link leads out of the repository"):
+                self.load(f"output {{ name: 'y' label_filename: '{name}' }}", name="linked")
+
     def test_versions_are_the_folders_that_hold_the_named_file(self):
         files = {"2/net.onnx": scaling_model(3), "3/net.onnx/model.onnx": scaling_model(4), "4/other": ""}
         self.load("default_model_filename: 'net.onnx' version_policy { all {} }", name="named", **files)
