@@ -31,6 +31,7 @@ output [
   }
 ]
 """
+ONE_STEP = "ensemble_scheduling { step { model_name: 'double' } }\n"
 
 
 def two_way_model():
@@ -115,6 +116,16 @@ class Syntax(Configured):
             ("dynamic_batching { priority_levels: 2 }", 1, "add a default_priority_level"),
             ("dynamic_batching { priority_levels: 2\ndefault_priority_level: 3 }", 2, "from 1 to priority_levels"),
             ("platform: 'ensemble'", 1, "needs ensemble_scheduling"),
+            ("ensemble_scheduling { step { model_version: 1 } }", 1, "add a model_name"),
+            ("ensemble_scheduling { step { model_name: 'a' model_version: -2 } }", 1, "-1 for the highest"),
+            ("ensemble_scheduling { step { model_name: 'a'\ninput_map { key: 'x' } } }", 2, "it needs a key"),
+            (ONE_STEP + "input { name: 'x' data_type: TYPE_FP32 }", 2, "add dims"),
+            (ONE_STEP + "input { name: 'x' dims: 4 }", 2, "add a data_type"),
+            ("input { dims: 4 }", 1, "add a name"),
+            ("name { }", 1, "not { ... }"),
+            ("dynamic_batching: true", 1, "fields between { and }"),
+            ("dynamic_batching { preferred_batch_size: [2, 0] }", 1, "from 1 up, not 0"),
+            ("dynamic_batching { max_queue_delay_microseconds: -1 }", 1, "from 0 up"),
             ("default_model_filename: '../../double/1/model.onnx'", 1, "leads out"),
             ("output { name: 'y' label_filename: '/labels.txt' }", 1, "leads out"),
             ("output { name: 'y'\nlabel_filename: 'absent.txt' }", 2, "absent.txt: cannot open"),
@@ -283,6 +294,16 @@ class Files(Configured):
         self.assertEqual(policy["default_timeout_microseconds"], 60 * 10**6)
         self.assertEqual(factor_of(self.client, "both"), 3)
 
+    def test_an_optional_input_that_the_model_lacks_is_dropped_from_the_warm_up_too(self):
+        inputs = "input [ { name: 'x' }, { name: 'bias' optional: true } ]"
+        samples = " ".join(
+            f"inputs {{ key: '{name}' value {{ dims: [1, 4] zero_data: true }} }}" for name in ("x", "bias")
+        )
+        config = self.load(f"{inputs} model_warmup {{ {samples} }}")
+        self.assertEqual([port["name"] for port in config["input"]], ["x"])
+        with self.refusal(400, "invalid", "unknown input 'bias'"):
+            self.client.infer("m", {**rows(1), "bias": rows(1)["x"]})
+
     def test_a_warm_up_runs_on_its_data_and_must_succeed(self):
         config = "max_batch_size: 4\nmodel_warmup { batch_size: 3 count: 2 inputs { key: 'x' value { dims: 2 %s } } }"
         from_file = config % "input_data_file: 'x.raw'"
@@ -296,6 +317,8 @@ class Files(Configured):
             (config % "", "add zero_data"),
             (config % "zero_data: true data_type: TYPE_FP32", "TYPE_INT64"),
             (config % "zero_data: true dims: 2", "the model takes [-1,2]"),
+            (from_file.replace("key: 'x'", "key: 'xs'"), 'did you mean "x"?'),
+            (from_file.replace("dims: 2", "dims: -1"), "in place of each -1"),
             (from_file.replace("size: 3", "size: 5"), "at most max_batch_size"),
             ("\nmodel_warmup { name: 'empty' }", '"x" is missing'),
         ):
@@ -404,6 +427,9 @@ class Reported(Configured):
                 self.load_with(wrong, "bare")
         with self.refusal(400, "unsupported", "sequence_batching"):
             self.load_with({"sequence_batching": {}}, "bare")
+        put(self.daemon.repository / "plain.onnx", scaling_model(2))
+        with self.refusal(400, "invalid", "needs a model that has a folder"):
+            self.load_with({}, "plain")
 
 
 class Changes(RepositoryTest):

@@ -158,9 +158,20 @@ class Ensembles(SocketTest):
             return json.loads(self.client.send("POST", f"/v2/models/{model}/infer", *body)[0])["outputs"][0]["data"]
 
         self.assertEqual((best("named"), best("renamed")), (["3.500000:3:dog"], ["10.500000:3:dog"]))
+        put(self.daemon.repository / "own/colours.txt", "red\ngreen\nblue\ngrey\n")
+        self.load("own", chain("scores"), outputs={"y": (*ROWS, 'label_filename: "colours.txt"')})
         put(folder / "classes.txt", "ant\nbee\ncat\nelk\n")
         self.client.load("scores")
         self.assertEqual((best("named"), best("renamed")), (["3.500000:3:elk"], ["10.500000:3:elk"]))
+        self.assertEqual(best("own"), ["1.750000:3:grey"])
+
+    def test_a_step_refuses_a_size_that_its_config_rules_out(self):
+        folder = self.daemon.add("narrow", scaling_model(2, shape=["N", "M"])).parents[1]
+        put(folder / "config.pbtxt", ports("input", "x") + ports("output", "y"))
+        self.load("wide", chain("negate", "narrow"), *ANY)
+        np.testing.assert_array_equal(self.client.infer("wide", rows(1))["y"], rows(1)["x"] * -2)
+        with self.refusal(400, "invalid", "step 2: model 'narrow': input 'x' has shape [1,5]"):
+            self.client.infer("wide", {"x": np.ones((1, 5), np.float32)})
 
     def test_an_image_file_is_classified_with_the_members_labels(self):
         load_swatch_models(self.daemon)
