@@ -162,27 +162,42 @@ bool model_source_picks(const struct model_source *source, size_t file)
     return file < policy->latest;
 }
 
-static bool has_version(const struct catalog_model *found, int64_t version)
+static bool has_version(const struct model_file *files, size_t count, int64_t version)
 {
-    for (size_t i = 0; i < found->n_files; i++)
-        if (found->files[i].version == version)
+    for (size_t i = 0; i < count; i++)
+        if (files[i].version == version)
+            return true;
+    return false;
+}
+
+static bool picks_any(const struct model_source *source)
+{
+    for (size_t i = 0; i < source->found.n_files; i++)
+        if (model_source_picks(source, i))
             return true;
     return false;
 }
 
 bool model_source_check_listed(const struct model_source *source, struct error *err)
 {
+    const struct catalog_model *found = &source->found;
     const struct version_policy *policy = &source->settings.versions;
     for (size_t i = 0; i < policy->n_listed; i++) {
-        if (has_version(&source->found, policy->listed[i]))
+        int64_t version = policy->listed[i];
+        if (has_version(found->files, found->n_files, version))
             continue;
         error_record(err, ERROR_INVALID,
                      "version %" PRId64 " has no model file; add it, or take it off the list",
-                     policy->listed[i]);
+                     version);
         JSON_FOR_EACH (member, json_file_root(&source->json))
             if (strcmp(member.key, "versions") == 0)
                 return json_spot_blame(member, err);
-        return proto_blame(proto_find(source->config.root, "version_policy"), err);
+        proto_prefix(proto_find(source->config.root, "version_policy"), err);
+        /* Triton passes over a version that has no folder, so repositories have such lists. */
+        if (!picks_any(source) ||
+            has_version(found->version_folders, found->n_version_folders, version))
+            return false;
+        log_warning("%s", err->message);
     }
     return true;
 }

@@ -38,5 +38,5 @@ static inline bool model_source_is_mistake(const struct model_source *source,
 
 /* Whether the version policy picks that one of `found.files`. */
 bool model_source_picks(const struct model_source *source, size_t file);
-/* Fails if the policy lists a version that is not there. */
+/* Fails if the policy lists a version that is not there, or only warns where Triton would. */
 bool model_source_check_listed(const struct model_source *source, struct error *err);

@@ -112,7 +112,7 @@ class Syntax(Configured):
             ("name: 'm' }", 1, "a field's name, not '}'"),
             ("optimization {" + "a {" * 100000, 1, "levels deep"),
             ("version_policy { latest {} }", 1, "picks no version"),
-            ("\nversion_policy { specific { versions: [1, 7] } }", 2, "version 7 has no model file"),
+            ("\nversion_policy { specific { versions: [7, 8] } }", 2, "version 7 has no model file"),
             ("dynamic_batching { priority_levels: 2 }", 1, "add a default_priority_level"),
             ("dynamic_batching { priority_levels: 2\ndefault_priority_level: 3 }", 2, "from 1 to priority_levels"),
             ("platform: 'ensemble'", 1, "needs ensemble_scheduling"),
@@ -281,6 +281,15 @@ class Files(Configured):
         self.load("default_model_filename: 'net.onnx' version_policy { all {} }", name="named", **files)
         self.assertEqual(self.client.get("/v2/models/named")["versions"], ["3", "2"])
         self.assertEqual([factor_of(self.client, "named", version=number) for number in (2, 3)], [3, 4])
+
+    def test_a_listed_version_may_lack_its_folder_but_not_just_its_file(self):
+        self.load("version_policy { specific { versions: [1, 7] } }", name="listed")
+        self.assertEqual(self.client.get("/v2/models/listed")["versions"], ["1"])
+        words = "listed/config.pbtxt:1: version_policy: version 7 has no model file"
+        wait_until(lambda: words in self.daemon.log(), "the warning")
+        (self.daemon.repository / "listed/7").mkdir()
+        with self.refusal(400, "invalid", words):
+            self.client.load("listed")
 
     def test_the_keys_of_inferd_json_win(self):
         config = """max_batch_size: 4 version_policy { specific { versions: 1 } }
