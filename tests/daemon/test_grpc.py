@@ -18,6 +18,7 @@ from support.grpc_client import (
     INVALID_ARGUMENT,
     NOT_FOUND,
     RESOURCE_EXHAUSTED,
+    SERVICE,
     UNAVAILABLE,
     UNIMPLEMENTED,
     Channel,
@@ -37,7 +38,7 @@ from support.http2 import DATA, END_STREAM, PADDED, frame
 from support.observing import read_metrics
 from support.onnx_writer import Graph, field
 from support.repository import POLLING, RepositoryTest, put
-from support.serving import ENDLESS_INPUT, one_node_model, rows, scaling_model
+from support.serving import ENDLESS_INPUT, PATIENT, one_node_model, rows, scaling_model
 from support.vision import load_swatch_models, plain, scores_of, swatch
 
 LISTS = {"bool": 1, "int8": 2, "int16": 2, "int32": 2, "int64": 3, "uint8": 4, "uint16": 4, "uint32": 4, "uint64": 5}
@@ -176,6 +177,8 @@ class Inference(GrpcTest):
             (input_field("é %41 ", "FP32", [1, 4]) + raw, "unknown input 'é %41 '"),
             (input_field("x", "FP32", [1, 4]) + raw + output_field("z"), "unknown output 'z'"),
             (input_field("x", "FP32", [1, 4]) + raw + parameters_field(4, {"priority": -1}), '"priority"'),
+            (input_field("x", "FP32", [1, 4]) + raw + output_field("y", classification=True), "output 'y'"),
+            (input_field("x", "FP32", [1, 4], field(6, 1)), "fp32_contents has the wrong type"),
             (b"", "is missing"),
         ]
         channel, before = self.dial(), self.client.stats("double")["inference_stats"]["fail"]["count"]
@@ -426,6 +429,9 @@ class Control(GrpcTest):
         ):
             with self.failure(UNIMPLEMENTED, word):
                 channel.call("RepositoryModelLoad", field(2, "new") + more)
+        for method, name in (("RepositoryModelLoad", "config"), ("RepositoryModelUnload", "unload_dependents")):
+            with self.failure(INVALID_ARGUMENT, f"'{name}' must be"):
+                channel.call(method, field(2, "new") + parameters_field(3, {name: 1}))
 
     def test_shared_memory(self):
         path, x = Path(f"/dev/shm/inferd-grpc-{os.getpid()}"), rows(1, 2)["x"]
@@ -450,6 +456,31 @@ class Control(GrpcTest):
             channel.call("ModelInfer", message)
         with self.failure(UNIMPLEMENTED, "CUDA"):
             channel.call("CudaSharedMemoryRegister", field(1, "r") + field(2, b"\xff\0"))
+
+
+class Waiting(GrpcTest):
+    """While the workers are held no load can end, as none can warm its model."""
+
+    arguments = ("--log-level", "debug")
+
+    def test_a_wait_for_a_load_ends_with_its_call_and_holds_up_no_other(self):
+        put(self.daemon.repository / "cold/inferd.json", {"idle_lifetime": "1ms", "max_queue_length": 2})
+        self.daemon.load("cold", scaling_model(3))
+        channel = self.dial()
+        wait_until(lambda: not channel.call("ModelReady", field(1, "cold"))[1], "the eviction")
+        with self.workers_held():
+            leaver, patient = (channel.begin_infer("cold", rows(value), **PATIENT) for value in (1, 2))
+            with self.failure(UNAVAILABLE, "max_queue_length"):
+                channel.infer("cold", rows(3))
+            leaver.cancel()
+            with self.failure(DEADLINE_EXCEEDED, "loading"):
+                channel.infer("cold", rows(3), timeout=1000)
+            with self.failure(DEADLINE_EXCEEDED, "the call's deadline"):
+                channel.infer("cold", rows(3), headers={"grpc-timeout": "20m"})
+        np.testing.assert_array_equal(outputs_of(patient.finish())["y"], rows(2)["x"] * 3)
+        for outcome in ("cut short", "status 4", "status 0"):
+            line = f"gRPC {SERVICE}ModelInfer {outcome} in "
+            wait_until(lambda line=line: line in self.daemon.log(), line)
 
 
 class OnDemand(RepositoryTest):

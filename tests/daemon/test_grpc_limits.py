@@ -199,6 +199,11 @@ class Connections(GrpcTest):
         wait_until(lambda: read_metrics(self.client).value("inferd_connections") == 2, "room")
         self.assert_serves(self.dial())
 
+    def test_only_a_few_may_be_beyond_the_limit(self):
+        with self.assertRaises(ConnectionError):
+            for _ in range(500):
+                self.dial()
+
 
 class ImpatientDaemon(Daemon):
     """Its limits could cut off a probe over HTTP."""
@@ -326,6 +331,13 @@ class KeysAndTls(GrpcTest):
             inputs = [np.random.default_rng(count).random((count, 4), np.float32) for count in (1, 1024, 500_000, 8200)]
             for x, call in [(x, channel.begin_infer("double", {"x": x})) for x in inputs]:
                 np.testing.assert_array_equal(outputs_of(call.finish())["y"], x * 2)
+
+    def test_a_connection_that_is_over_ends_tls_in_order(self):
+        channel = self.dial()
+        channel.socket.suppress_ragged_eofs = False
+        channel.send(frame(GOAWAY, 0, 0, bytes(8)))
+        with self.assertRaisesRegex(ConnectionResetError, "the server closed"):
+            channel.read_until(lambda: False)
 
     def test_other_protocols_are_refused(self):
         with self.assertRaises((ssl.SSLError, ConnectionError)):
