@@ -13,10 +13,19 @@ from deployment.digits import IMAGE, ask, ask_and_hang_up
 from soak.frame import Load, scenario
 from support.daemon import Client, wait_until
 from support.frames import Connection
+from support.grpc_client import Channel
 
 UNITS = "inferd.service inferd.socket inferd-http.socket inferd-nvidia.service"
 CONFIG = "etc/inferd/inferd.conf"
 PORT = 8000
+GRPC_UNIT = """[Socket]
+ListenStream=127.0.0.1:8001
+FileDescriptorName=grpc
+Service=inferd.service
+
+[Install]
+RequiredBy=inferd.service
+"""
 
 
 @contextlib.contextmanager
@@ -186,3 +195,21 @@ def ports_and_credentials_are_set_as_the_manual_says(soak):
                 reply = secure.getresponse()
                 json.load(reply)
                 soak.expect(f"HTTPS {'with' if headers else 'without'} the key", reply.status, status)
+
+
+def ask_grpc(port):
+    with Channel(port) as channel:
+        return next(iter(channel.infer("digits", IMAGE).values())).argmax() == 2
+
+
+@scenario(limit_s=600)
+def grpc_is_opened_as_the_manual_says(soak):
+    """By the config file, and then by a socket unit."""
+    with serving() as container:
+        container.run(f"echo 'grpc-port = 8001' >>/{CONFIG}; systemctl restart inferd")
+        soak.expect("the config file opens gRPC", ask_grpc(8001))
+        container.write("/etc/systemd/system/inferd-grpc.socket", GRPC_UNIT)
+        container.run("systemctl enable inferd-grpc.socket; systemctl restart inferd")
+        soak.expect("a socket unit takes its place", ask_grpc(8001))
+        container.run("systemctl stop inferd")
+        soak.expect("a call starts the daemon again", ask_grpc(8001))
