@@ -3,11 +3,13 @@
 import zipfile
 
 import numpy as np
+from support.onnx_writer import Graph
 from support.serving import ServingTest
 from support.vision import (
     PICTURE,
     SIDE,
     ask,
+    canned_graph,
     canned_model,
     form,
     install,
@@ -75,6 +77,21 @@ class Probabilities(ClassifyTest):
             powers = graph.node("Exp", value)
             return graph.node("Div", powers, graph.node("ReduceSum", powers))
 
+        def by_reciprocal(graph, value):
+            powers = graph.node("Exp", value)
+            return graph.node("Mul", powers, graph.node("Reciprocal", graph.node("ReduceSum", powers)))
+
+        def by_logarithm(graph, value):
+            return graph.node("Exp", graph.node("Sub", value, graph.node("ReduceLogSumExp", value)))
+
+        def times_a_computed_one(graph, value):
+            one = graph.node("DequantizeLinear", np.int8(2), np.float32(0.5))
+            return graph.node("Mul", graph.node("Softmax", value), graph.node("Sqrt", one))
+
+        def over_the_rows(graph, value):
+            n_rows = graph.node("Gather", graph.node("Shape", "x"), np.int64(0))
+            return graph.node("Div", graph.node("Softmax", value), graph.node("Cast", n_rows, to=1))
+
         def mean_of_two(graph, value):
             both = graph.node("Add", graph.node("Softmax", value), graph.node("Softmax", value))
             return graph.node("Mul", both, np.float32(0.5))
@@ -89,9 +106,18 @@ class Probabilities(ClassifyTest):
             return graph.node("QuantizeLinear", value, np.float32(0.1), np.int8(-3))
 
         endings = [None, ending_in("Softmax"), ending_in("LogSoftmax"), ending_in("Softmax", "Log"), ending_in("Relu")]
-        for finish in [*endings, ending_in("LogSoftmax", "Exp"), spelled_out, mean_of_two, reshaped, halved, quantised]:
+        endings += [ending_in("LogSoftmax", "Exp"), spelled_out, by_reciprocal, by_logarithm]
+        for finish in [*endings, times_a_computed_one, over_the_rows, mean_of_two, reshaped, halved, quantised]:
             with self.subTest(finish):
-                self.check_scores(canned_model({"y": LOGITS}, finish=finish), softmax(LOGITS), tolerance=3e-4)
+                model = canned_model({"y": LOGITS}, ("N", SIDE, SIDE, 3), finish=finish)
+                self.check_scores(model, softmax(LOGITS), tolerance=3e-4)
+
+    def test_a_spelled_out_sigmoid_is_left_alone(self):
+        def finish(graph, value):
+            odds_against = graph.node("Exp", graph.node("Neg", value))
+            return graph.node("Reciprocal", graph.node("Add", odds_against, np.float32(1)))
+
+        self.check_scores(canned_model({"y": LOGITS}, finish=finish), sigmoid(LOGITS))
 
     def test_a_sigmoid_inside_an_activation_is_no_ending(self):
         model = canned_model({"y": LOGITS}, finish=lambda graph, x: graph.node("Mul", graph.node("Sigmoid", x), x))
@@ -117,6 +143,30 @@ class Probabilities(ClassifyTest):
         for scores, setting in [([[3, 0]], {"activation": "none"}), ([[np.nan, 0]], None)]:
             install(self.daemon, "m", canned_model({"y": scores}), image=setting)
             with self.refusal(400, "invalid", "no probability", '"activation"'):
+                ask(self.client, "m", "classify")
+
+    def test_a_graph_that_ends_in_a_branch_needs_the_setting(self):
+        def finish(graph, value):
+            branch = Graph()
+            branch.output(branch.node("Softmax", value, outputs="inner"))
+            is_any = graph.node("Cast", graph.node("ReduceMax", value, keepdims=0), to=9)
+            return graph.node("If", is_any, then_branch=branch, else_branch=branch)
+
+        model = canned_model({"y": LOGITS}, finish=finish)
+        install(self.daemon, "m", model)
+        with self.refusal(400, "invalid", "does not tell whether", '"activation"'):
+            ask(self.client, "m", "classify")
+        self.check_scores(model, softmax(LOGITS), setting={"activation": "none"})
+
+    def test_a_model_that_needs_more_than_one_image_is_for_infer(self):
+        with_text = canned_graph({"y": LOGITS})
+        with_text.output(with_text.node("Identity", with_text.input("text", np.int64, [1, 7]), outputs="z"))
+        for model, words in [
+            (with_text.to_bytes(), "other inputs"),
+            (canned_model({"y": LOGITS}, (4, SIDE, SIDE, 3)), "batches of 4"),
+        ]:
+            install(self.daemon, "m", model)
+            with self.refusal(400, "invalid", words, "call infer"):
                 ask(self.client, "m", "classify")
 
     def test_quantised_tflite_outputs_are_dequantised(self):
