@@ -18,11 +18,6 @@ struct photo {
     struct image_placement placement;
 };
 
-static const char *task_name(enum vision_task task)
-{
-    return task == TASK_CLASSIFY ? "classify" : "detect";
-}
-
 bool photo_check_question(const struct version *version, const struct question *question,
                           struct error *err)
 {
@@ -34,12 +29,10 @@ bool photo_check_question(const struct version *version, const struct question *
     const char *fault = vision->recipe_fault ? vision->recipe_fault : vision->head_fault;
     if (fault)
         return error_set(err, ERROR_INVALID, "%s", fault);
-    if (question->task != vision->head.task)
-        return error_set(err, ERROR_INVALID, "it gives %s, so call %s",
-                         vision->head.task == TASK_CLASSIFY ? "classes" : "boxes",
-                         task_name(vision->head.task));
-    return question->threshold <= 1 ||
-           error_set(err, ERROR_INVALID, "the threshold must be from 0 to 1");
+    return question->task == vision->head.task ||
+           error_set(err, ERROR_INVALID, "it gives %s",
+                     vision->head.task == TASK_CLASSIFY ? "classes, so call classify"
+                                                        : "boxes, so call detect");
 }
 
 bool photo_ask(struct request *request, const struct question *question, const void *bytes,

@@ -78,6 +78,13 @@ class Ssd(DetectTest):
             self.serve({f"out{place}": SSD[role] for place, role in enumerate(order)})
             self.assertEqual(self.found(), SSD_FOUND)
 
+    def test_classes_and_their_count_may_be_of_any_type(self):
+        outputs = {**SSD, "classes": [[0, 2, 1, 1]], "scores": [[1, 1, 0, 0]], "boxes": [[[0, 0, 1, 1]] * 4]}
+        for onnx_type in (2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 16):  # every integer, and the other floats
+            model = canned_model(outputs, INPUT, finish=lambda graph, x, to=onnx_type: graph.node("Cast", x, to=to))
+            install(self.daemon, "m", model, LABELS)
+            self.assertEqual(self.found(), [(label, 1, [0, 0, 256, 128]) for label in ("ant", "cow")])
+
     def test_a_score_may_equal_the_threshold_and_the_count_bounds_the_list(self):
         self.serve(SSD)
         for query, count in {"?threshold=1": 1, "?threshold=0.5": 2, "?threshold=0": 3, "?threshold=&top=": 2}.items():
