@@ -4,12 +4,14 @@ import json
 from pathlib import Path
 
 import numpy as np
-from support.daemon import decode_reply, wait_until
+from support.daemon import Daemon, decode_reply, wait_until
 from support.serving import PATIENT, ServingTest, rows
 from support.vision import (
     SIDE,
     ask,
+    box_model,
     canned_model,
+    colour_model,
     encode_images,
     infer_images,
     install,
@@ -95,6 +97,16 @@ class Memory(ImageTest):
             ask(self.client, "large", "classify")
         with self.counted("max_request_memory"), self.refusal(413, "too_large", "decoding 60000x9"):
             infer_images(self.client, "m", [vast(60000, 9)])
+
+
+class OnDemand(ServingTest):
+    def test_an_image_waits_for_its_model_to_load(self):
+        self.daemon.add("colours", colour_model())
+        self.daemon.add("boxes", box_model())
+        blue = plain(80, 80, (0, 0, 99))
+        with Daemon("--model-repository", self.daemon.repository, "--load-on-demand", repository=False) as lazy:
+            self.assertEqual(ask(lazy.client, "colours", "classify", blue)["predictions"][0]["index"], 2)
+            self.assertEqual(ask(lazy.client, "boxes", "detect", blue)["detections"][0]["index"], 2)
 
 
 class Patience(ImageTest):
