@@ -1,6 +1,7 @@
 /* daemon/settings/triton_ports.c: the inputs and outputs of a config.pbtxt, fitted to the model's.
  */
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/name_map.h"
 #include "daemon/settings/triton_parts.h"
@@ -16,6 +17,7 @@ struct side {
     struct port_terms *terms;
     size_t count;
     struct name_map listed; /* by the engine's name for each */
+    size_t label_bytes;     /* so far: any number of outputs may name one large file */
 };
 
 static void side_clear(struct side *side)
@@ -181,7 +183,7 @@ static bool refuse_name(const struct side *side, const struct proto_field *name,
     return proto_blame(name, err);
 }
 
-static bool read_labels(const struct translation *t, const struct side *side,
+static bool read_labels(const struct translation *t, struct side *side,
                         const struct proto_field *field, struct port_terms *terms)
 {
     if (!field || !field->text[0])
@@ -194,6 +196,12 @@ static bool read_labels(const struct translation *t, const struct side *side,
     const char *path = triton_side_path(t->config, field, &settings->memory, t->err);
     if (!settings->labels || !terms->label_filename || !path)
         return false;
+    struct stat file;
+    side->label_bytes += stat(path, &file) == 0 ? (size_t)file.st_size : 0;
+    if (side->label_bytes > LABELS_MAX_BYTES)
+        return proto_refuse(field, t->err, ERROR_TOO_LARGE,
+                            "the outputs' label files together exceed %d MiB",
+                            LABELS_MAX_BYTES >> 20);
     struct labels *labels = (struct labels *)&settings->labels[terms->index];
     return labels_read(labels, path, &settings->memory, t->err) || triton_blame_file(field, t->err);
 }

@@ -263,6 +263,12 @@ class Tensors(Configured):
         reply = json.loads(self.client.send("POST", "/v2/models/m/infer", json.dumps(request).encode())[0])
         self.assertEqual(reply["outputs"][0]["data"], ["7.000000:2:s"])
 
+    def test_the_limit_on_labels_is_for_all_outputs_together(self):
+        config = "output [ {name: 'sum' label_filename: 'long'}, {name: 'difference' label_filename: 'long'} ]"
+        self.load(config, two_way_model(), long="x" * (4 << 20))
+        with self.refusal(400, "too_large", "together exceed 8 MiB"):
+            self.load(config, two_way_model(), long="x" * ((4 << 20) + 1))
+
 
 class Files(Configured):
     def test_a_link_to_labels_stays_in_the_repository(self):
