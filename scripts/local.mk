@@ -1,5 +1,6 @@
 EXTRA_DIST += \
 	%D%/check-deployment \
+	%D%/coverage \
 	%D%/fuzz \
 	%D%/lib.sh \
 	%D%/lint \
