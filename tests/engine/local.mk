@@ -33,6 +33,7 @@ TESTS += %D%/check_engine
 onnx_tests = %D%/test_onnx_dynamic.py %D%/test_onnx_files.py %D%/test_onnx_operators.py
 onnx_tests += %D%/test_onnx_control.py
 onnx_tests += %D%/test_onnx_indexing.py
+onnx_tests += %D%/test_onnx_refusals.py
 onnx_tests += %D%/test_onnx_types.py
 onnx_tests += %D%/test_onnx_sequences.py %D%/test_onnx_transformers.py
 onnx_tests += %D%/test_onnx_spatial.py
@@ -52,6 +53,7 @@ tflite_tests = \
 	%D%/test_tflite_layers.py \
 	%D%/test_tflite_operators.py \
 	%D%/test_tflite_recurrent.py \
+	%D%/test_tflite_refusals.py \
 	%D%/test_tflite_spatial.py \
 	%D%/test_tflite_subgraphs.py
 TESTS += $(tflite_tests)
