@@ -184,22 +184,6 @@ static struct value *fuse_binary(struct graph *graph, const struct node *binary,
     return graph_emit(graph, &op_qbinary, &attrs, a, b);
 }
 
-/* TFLite averages the stored integers, and rounds that. */
-static struct value *fuse_pool(struct graph *graph, const struct node *pool,
-                               const struct quantized_output *output)
-{
-    struct quantization parameters;
-    struct value *x = dequantized_from(pool->inputs[0], &parameters);
-    if (!x || output->rounding != ROUNDING_TFLITE || x->type.dtype != output->to ||
-        !same_parameters(parameters, output->y) ||
-        ((const struct pool_attrs *)pool->attrs)->counts_padding)
-        return NULL;
-    struct value *means = graph_emit(graph, &op_pool, pool->attrs, x);
-    if (output->bounds[1] - output->bounds[0] == UINT8_MAX)
-        return means;
-    return emit_clamp(graph, means, (float)output->bounds[0], (float)output->bounds[1]);
-}
-
 /* Any function of one byte is a table. Feeding all 256 through the same nodes leaves the
  * arithmetic to constant folding. */
 static struct value *fuse_function(struct graph *graph, const struct node *quantize,
@@ -251,8 +235,6 @@ void quantize_visit(struct graph *graph, struct node *node, void *context UNUSED
         result = fuse_conv(graph, real->producer, &output);
     else if (match_sole(real, &op_binary))
         result = fuse_binary(graph, real->producer, &output);
-    else if (match_sole(real, &op_pool))
-        result = fuse_pool(graph, real->producer, &output);
     else
         result = fuse_function(graph, node, &output);
     if (result)

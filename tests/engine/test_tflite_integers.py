@@ -5,7 +5,7 @@ import math
 import numpy as np
 from support.daemon import Daemon
 from support.tflite_case import BOUNDS, TfliteCase, centred, quantize, rescale, round_away
-from support.tflite_writer import NONE, RELU, RELU6, RELU_N1_TO_1, Model, Tensor, ints
+from support.tflite_writer import NONE, RELU, RELU6, RELU_N1_TO_1, VALID, Model, Tensor, ints
 
 F = np.float32
 LOWEST = {np.int8: -128, np.uint8: 0}
@@ -125,6 +125,21 @@ class Integers(TfliteCase):
         a, b = every_byte(np.uint8, 0.0317), every_byte(np.uint8, 0.05)
         y = quantize(np.concatenate([a.real(), b.real()]), np.uint8, b.scale, b.zero_point)
         self.check_operator("CONCATENATION", [a, b], y, fed=(0, 1), axis=0)
+
+    def test_padding_and_pooling_rescale(self):
+        x = Tensor(self.integers(np.int8, 1, 2, 2, 8), F(0.0317), 5)
+        pads, window = ints([[0, 0], [1, 0], [0, 1], [0, 0]]), {"padding": VALID, "stride_w": 1, "stride_h": 1}
+        self.check_operator("PAD", [x, pads], quantize(np.pad(x.real(), pads), np.int8, F(0.05), -3))
+        for kind, function in ("MAX_POOL_2D", np.max), ("AVERAGE_POOL_2D", np.mean):
+            y = quantize(function(x.real(), (1, 2), keepdims=True), np.int8, F(0.05), -3)
+            self.check_operator(kind, [x], y, kernel_w=2, kernel_h=2, **window)
+
+    def test_a_mean_of_dequantised_bytes_rounds_as_floats_do(self):
+        x, model = Tensor(np.int8([-10, -9]).reshape(1, 1, 2, 1), 0.5, -20), Model()
+        real = model.add("DEQUANTIZE", [model.input(x)], Tensor(F(x.real())))
+        window = {"padding": VALID, "stride_w": 1, "stride_h": 1, "kernel_w": 2, "kernel_h": 1}
+        mean = model.add("AVERAGE_POOL_2D", [real], Tensor(F([[[[5.25]]]])), **window)
+        self.check(model, model.add("QUANTIZE", [mean], quantize(mean.array, np.int8, 0.5, -20)))
 
     def test_matrix_product(self):
         a = self.random(np.int8, 0.021, 131, 2, 5, 40)
