@@ -67,7 +67,6 @@ bool describe(cuda_device *device, int ordinal, error *err)
     snprintf(device->name, sizeof device->name, "%s", properties.name);
     device->capability = 10 * properties.major + properties.minor;
     device->n_multiprocessors = properties.multiProcessorCount;
-    device->max_shared_bytes = properties.sharedMemPerBlockOptin;
     device->uses_tensor_cores = is_switched_on("INFERD_CUDA_TENSOR_CORES");
     device->uses_libraries = is_switched_on("INFERD_CUDA_LIBRARIES");
     return device->capability >= OLDEST_CAPABILITY ||

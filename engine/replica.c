@@ -5,7 +5,7 @@
 #include "engine/device/clone.h"
 #include "engine/passes/passes.h"
 
-void replica_refuse(struct replica *replica, const struct error *why)
+static void replica_refuse(struct replica *replica, const struct error *why)
 {
     if (atomic_exchange(&replica->is_refusing, true))
         return;

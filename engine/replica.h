@@ -19,7 +19,6 @@ struct replica {
 bool replicas_new(struct model *model, struct graph *source, const struct model_options *options,
                   const struct compilation *compilation, struct error *err);
 void replicas_free(struct model *model);
-void replica_refuse(struct replica *replica, const struct error *why);
 
 /* The rest need the slot's lock, and its GPU entered. */
 

@@ -25,7 +25,6 @@ struct cuda_device {
     char name[256];
     int capability; /* 75 for sm_75 */
     int n_multiprocessors;
-    size_t max_shared_bytes; /* for one block, after opting in */
     /* INFERD_CUDA_TENSOR_CORES=0 leaves the plain kernels alone; INFERD_CUDA_LIBRARIES=0 leaves out
      * cuBLASLt and cuDNN. */
     bool uses_tensor_cores, uses_libraries;
