@@ -157,6 +157,28 @@ class If(Case):
 
 
 class Loop(Case):
+    def test_a_body_may_declare_its_counters_as_vectors_and_read_sizes_from_outside(self):
+        graph = model(x=(np.float32, [2, 3, 4]), count=(np.int64, []))
+        graph.node("Shape", "x", start=1, outputs="sizes")
+        is_wide = graph.node("Greater", graph.node("Gather", "sizes", ints(1)), ints(3))
+        graph.node("Cast", is_wide, to=7, outputs="one")
+        body = Graph()
+        body.input("i", np.int64, [1])
+        body.output(body.node("Identity", body.input("goes_on", bool, [1]), outputs="still"))
+        body.output(body.node("Concat", "i", "sizes", "one", axis=0, outputs="row"))
+        graph.node("Loop", "count", np.array(True), body=body, outputs="y")
+        load(graph, "y")
+        self.check({"x": X, "count": 2}, y=[[0, 3, 4, 1], [1, 3, 4, 1]])
+
+    def test_a_scanned_value_must_keep_its_shape(self):
+        graph, body = model(count=(np.int64, [])), subgraph("i", "goes_on")
+        body.output(body.node("Identity", "goes_on", outputs="still"))
+        body.output(body.node("Range", np.int64(0), "i", np.int64(1), outputs="row"))
+        graph.node("Loop", "count", np.array(True), body=body, outputs="y")
+        load(graph, "y")
+        with self.assertRaisesRegex(Refused, "a scanned output changed its shape"):
+            self.check({"count": 3})
+
     def test_a_carried_value_grows_while_another_is_scanned(self):
         body = subgraph("i", "go", "list")
         item = body.node("Mul", body.node("Cast", "i", to=1), "step")

@@ -51,6 +51,7 @@ class Indexing(TfliteCase):
         for axis, batch_dims in ((1, 1), (2, 1), (-1, -2)):
             want = np.stack([x[row].take(indices[row], axis % 4 - 1) for row in range(2)])
             self.check_both_ways("GATHER", [x, indices], want, axis=axis, batch_dims=batch_dims)
+        self.check_both_ways("GATHER", [x, indices.astype(np.int16)], x.take(indices, 1), axis=1)
         self.check_both_ways("GATHER_ND", [x[0], indices], x[0][indices[..., 0], indices[..., 1]])
 
     def test_embedding_lookup(self):

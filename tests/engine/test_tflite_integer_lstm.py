@@ -28,8 +28,9 @@ def lstm_model(x, coupled=False, cell_clip=0, exponent=-11, peepholes=False, int
     if coupled:
         weights[0] = weights[4] = biases[0] = None
     peeps = [Tensor(pattern(1, UNITS).astype("i2"), 0.01) if peepholes else None for _ in range(3)]
-    h = Tensor(np.zeros((BATCH, UNITS), "i1"), H_SCALE, H_ZERO, variable=True)
-    c = Tensor(np.zeros((BATCH, UNITS), "i2"), 2.0**exponent, variable=True)
+    batch = x.shape[options.get("time_major", 0)]
+    h = Tensor(np.zeros((batch, UNITS), "i1"), H_SCALE, H_ZERO, variable=True)
+    c = Tensor(np.zeros((batch, UNITS), "i2"), 2.0**exponent, variable=True)
     model = Model()
     inputs = [model.input(Tensor(x, 0.03, 11, name="x")), *weights, *peeps, *biases, None, None, h, c, *[None] * 4]
     y = Tensor(np.zeros((*x.shape[:2], UNITS), "i1"), H_SCALE, H_ZERO, name="y")
@@ -52,6 +53,10 @@ class IntegerLstm(TfliteCase):
     def test_time_may_come_first(self):
         got = self.answer(np.ascontiguousarray(self.x.swapaxes(0, 1)), time_major=True)
         np.testing.assert_array_equal(got.swapaxes(0, 1), self.answer(self.x))
+
+    def test_a_model_for_one_sequence_takes_several(self):
+        got = self.daemon.client.infer(self.load(lstm_model(self.x[:1])), {"x": self.x})["y"]
+        np.testing.assert_array_equal(got, self.answer(self.x))
 
     def test_other_forms_are_refused(self):
         for word, options in [

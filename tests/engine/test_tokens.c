@@ -20,6 +20,10 @@ struct encoder {
 #define MEAN_OF(x)      \
     "total = Reduce(" x \
     ", {1}) kind=sum; c = Reduce(mf, {1}) kind=sum; y = Binary(total, c) kind=div"
+/* The mask repeated to [rows, 1, tokens, tokens], from a vector with ones at those axes. */
+#define EXPANDED_BIAS(axes)                                                                  \
+    "u = Unsqueeze(mask, " axes "); nu = Unsqueeze(n, {0}); square = Concat({1,1}, nu, nu);" \
+    "wide = Expand(u, square); wb = Cast(wide) to=bool; b = Where(wb, 0, -3e38)"
 /* How PyTorch exports mask[row, position]. */
 #define INDEXED_BIAS(stride)                                                                       \
     "mb = Cast(mask) to=bool; flat = Flatten(mb) axis=2; nr = Gather(s, zero);"                    \
@@ -106,6 +110,7 @@ static const struct encoder qualifying[] = {
     {.positions = "r = Cumulate(mask, one);" LOOK_UP},
     {.bias = "u = Unsqueeze(mask, {1,2}); ub = Cast(u) to=bool; b = Where(ub, 0, -inf)"},
     {.bias = INDEXED_BIAS("n")},
+    {.bias = EXPANDED_BIAS("{1,2}")},
     {.head = "y = Slice(h, {0}, {1}, {1})"},
     {.head = WEIGHTS "hm = Binary(h, mf) kind=mul;" MEAN_OF("hm")},
 };
@@ -159,6 +164,8 @@ static const struct encoder near_misses[] = {
     {.bias = "u = Unsqueeze(mask, {1,2}); v = Unsqueeze(mask, {0,2}); uv = Binary(u, v) kind=mul;"
              "ub = Cast(uv) to=bool; b = Where(ub, 0, -3e38)"},
     {.bias = INDEXED_BIAS("nr")},
+    {.bias = EXPANDED_BIAS("{1,3}")},
+    {.head = "const last: i64[1,1,8] = 9 9 9 9 9 9 9 49; y = Pick(h, last) axis=1"},
 };
 
 TEST_ROUNDS(what_may_depend_on_padding_runs_whole, COUNT_OF(near_misses))
