@@ -1,6 +1,10 @@
 """The command line, start-up and shutdown."""
 
+import contextlib
+import http.client
+import re
 import signal
+import socket
 import tempfile
 import unittest
 from pathlib import Path
@@ -47,6 +51,7 @@ class Command(unittest.TestCase):
 
     def test_bad_flags_name_the_cause(self):
         self.assert_fails(2, ["--thread", 2], "unknown flag --thread")
+        self.assert_fails(2, ["-threads", 2], "unknown flag -threads")
         self.assert_fails(2, ["--threads"], "--threads needs a value")
         for value in ("0", "-1", "2x", "", "99999999999999999999"):
             self.assert_fails(2, [f"--threads={value}"], "--threads", f"'{value}'")
@@ -74,6 +79,17 @@ class Command(unittest.TestCase):
         with Daemon() as daemon:
             model = self.write("m.onnx", scaling_model(1))
             self.assert_fails(1, [model, "--http-port", daemon.port], str(daemon.port), "in use")
+
+    def test_it_listens_on_ipv6(self):
+        try:
+            socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+        except OSError:
+            self.skipTest("the machine has no IPv6")
+        with Daemon("--metrics-address", "::1", "--metrics-port", 0) as daemon:
+            port = wait_until(lambda: re.search(r"\[::1\]:(\d+)", daemon.log()), "the address")[1]
+            with contextlib.closing(http.client.HTTPConnection("::1", int(port), PATIENCE_S)) as connection:
+                connection.request("GET", "/metrics")
+                self.assertEqual(connection.getresponse().status, 200)
 
     def test_mode_none_loads_files_and_repositories_past_a_bad_model(self):
         files = [self.write("loose.v2.onnx", scaling_model(1)), self.write("named/model.onnx", scaling_model(2))]

@@ -336,6 +336,7 @@ class Waiting(SocketTest):
             "large": lambda: self.client.infer("cold", rows(*range(20000)))["y"][-1, 0] == 3 * 19999,
             "wrong": lambda: answer_or_status(self.client.send, "POST", "/v2/models/cold/infer", b"{") == 400,
             "socket metadata": lambda: connection.call(METADATA, model="cold").model == "cold",
+            "socket version": lambda: connection.infer("cold", rows(1), model_version=1)["y"][0, 0] == 3,
             "socket large": lambda: connection.infer("cold", rows(*range(20000)))["y"][-1, 0] == 3 * 19999,
             "socket wrong": lambda: connection.infer("cold", {"z": rows(1)["x"]}).error == "invalid",
             "shared": lambda: connection.infer("cold", {"x": Tensor("x", "float32", (1, 4), 1, 0, 16)})["y"][0, 0] == 3,

@@ -1,6 +1,7 @@
 """Opening the CUDA module, what --inspect and --profile say of a GPU, and subgraphs on one."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -75,6 +76,16 @@ class GpuModule(unittest.TestCase):
 
     def test_the_cpu_needs_no_module(self):
         self.assertRegex(self.report("--inspect", device="cpu", module="absent.so"), r"device +cpu\n")
+
+    def test_the_module_is_found_beside_a_moved_program(self):
+        for folder in ("bin", "lib/inferd"):
+            with self.subTest(folder):
+                top = Path(tempfile.mkdtemp(dir=self.home))
+                (top / "lib/inferd").mkdir(parents=True)
+                (top / "bin").mkdir()
+                (top / folder / "libinferd-cuda.so").symlink_to(Path(MODULE).resolve())
+                command = [shutil.copy(os.environ["INFERD"], top / "bin"), "--inspect", self.model, "--device", "cuda"]
+                self.assertRegex(subprocess.check_output(command, text=True), r"device +cuda:0 ")
 
     def test_profile_times_the_steps_of_both_devices(self):
         self.assertRegex(self.report("--profile"), r"(?s)Upload.*Conv.*Download.*Determinant.*Upload.*best of")

@@ -112,6 +112,11 @@ class Metrics(SocketTest):
         self.client.unload("brief")
         wait_until(lambda: 'model="brief"' not in read_metrics(self.client).text, "the model to leave")
 
+    def test_control_characters_in_a_name_are_escaped(self):
+        self.daemon.load("a\nb\tc", scaling_model(3))
+        self.addCleanup(self.client.unload, "a\nb\tc")
+        self.assertIn('model="a\\nb\ufffd09c"', self.client.send("GET", "/metrics")[0].decode())
+
     def test_the_examples_and_the_docs_name_real_metrics_and_labels(self):
         metrics = read_metrics(self.client, "?triton_durations=true")
         families = set(re.findall(r"# TYPE (\w+)", metrics.text)) | ONLY_WITH_TLS

@@ -72,6 +72,31 @@ class Reports(unittest.TestCase):
             self.assertAlmostEqual(sum(float(row[3]) for row in table), 100, delta=0.5)
         self.assertEqual(operators[-1][:2], [str(len(steps)), "total"])
 
+    def test_a_profile_counts_the_work_of_other_operators_in_any_float_type(self):
+        graph, weights = Graph(23), np.ones((1, 8, 2), np.float32)
+        for name, op_type, dtype, shape, others in [
+            ("double", "MatMul", np.float64, [8, 8], ["double"]),
+            ("half", "Attention", np.float16, [1, 2, 8, 8], ["half", "half"]),
+            ("steps", "LSTM", np.float32, [8, 1, 2], [weights, weights]),
+            ("signal", "DFT", np.float32, [1, 8, 1], []),
+        ]:
+            graph.output(graph.node(op_type, graph.input(name, dtype, shape), *others))
+        report = self.run_inferd("--profile", graph, "--threads", "1")
+        for step in ("MatMul", "Attend", "Recurrent", "Fourier"):
+            self.assertRegex(report, rf"\d +{step} +[\d.]+ +[\d.]+% +[\d.]+ +[\d.]+%")
+
+    def test_a_profile_of_stages_says_why_it_has_no_steps(self):
+        graph = Graph()
+        graph.output(graph.node("NonZero", graph.input("x", np.float32, [4096]), outputs="y"))
+        self.assertIn("runs in stages", self.run_inferd("--profile", graph, "--threads", "1"))
+
+    def test_a_report_that_cannot_be_written_is_a_failure(self):
+        with tempfile.TemporaryDirectory() as folder, open("/dev/full", "w") as full:
+            command = [os.environ["INFERD"], "--inspect", conv_model([1, 16, 3, 3]).save(Path(folder) / "m.onnx")]
+            result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, timeout=60, check=False)
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("cannot write the report", result.stderr)
+
     def test_profile_refuses_a_bad_shape_with_the_remedy(self):
         for shapes, words in [
             ([], "choose one with --shape x="),

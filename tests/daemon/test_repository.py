@@ -75,6 +75,9 @@ class Repository(ServingTest):
         (self.daemon.repository / "twin.onnx").write_bytes(scaling_model(2))
         with self.refusal(400, "invalid", "twin.onnx", "twin/1/model.onnx"):
             self.client.load("twin")
+        self.daemon.add("formats", scaling_model(1)).with_suffix(".tflite").write_bytes(b"")
+        with self.refusal(400, "invalid", "formats/1/model.onnx", "formats/1/model.tflite"):
+            self.client.load("formats")
 
     def test_names_cannot_leave_the_repository(self):
         for outside in ("outside.onnx", "model.onnx"):

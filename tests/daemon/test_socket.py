@@ -68,6 +68,9 @@ class Calls(SocketTest):
         stats = json.loads(status.json)["model_stats"][0]
         self.assertEqual((status.ready, stats["inference_count"], stats["execution_count"]), (1, 40, 20))
         self.assertIn('"endless"', connection.call(frames.STATUS).json)
+        (stats,) = json.loads(connection.call(frames.STATUS, model="triple", model_version=2).json)["model_stats"]
+        self.assertEqual((stats["version"], stats["inference_count"]), ("2", 40))
+        self.assert_error(connection.call(frames.STATUS, model="triple", model_version=1), "not_found", "triple")
 
         self.assertEqual(connection.call(frames.UNLOAD, model="triple").type, frames.UNLOAD)
         self.assertIsNotNone(connection.infer("triple", rows(1)).error)

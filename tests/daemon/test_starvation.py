@@ -70,6 +70,12 @@ class Starved(SocketTest):
         self.assertEqual(late.finish_infer()[1]["y"][0, 0], 10)
         wait_until(lambda: "must wait: Too many open files" in self.daemon.log(), "the warning")
 
+    def test_a_low_limit_on_open_files_is_raised_as_far_as_allowed_and_bounds_the_connections(self):
+        with Daemon("--threads", 1, launcher=["prlimit", "--nofile=128:256"]) as daemon:
+            self.assertEqual(resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE), (256, 256))
+            room = re.search(r"open files leaves room for (\d+) connections", daemon.log())
+            self.assertIn(int(room[1]), range(128, 256))
+
     def test_a_large_head_is_charged_only_while_it_is_read(self):
         def charged():
             return read_metrics(self.client).value("inferd_device_memory_used_bytes", device="cpu")

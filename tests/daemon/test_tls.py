@@ -159,6 +159,13 @@ class Tls(ServingTest):
             raw.sendall(client_hello(self.tls))
             self.assertTrue(raw.recv(4096))
 
+    def test_a_reload_cannot_turn_it_off(self):
+        config = self.folder / "inferd.conf"
+        config.write_text("tls-cert = old.crt\ntls-key = old.key\n")
+        with Daemon("--config", config, tls=self.tls) as daemon:
+            config.write_text("")
+            self.assertIn("turning TLS on or off needs a restart", reload_daemon(daemon))
+
     def test_bad_files_are_named_with_the_cause(self):
         chain, key = self.old
         locked, binary, cut = (self.folder / name for name in ("locked.key", "binary.crt", "cut.crt"))
