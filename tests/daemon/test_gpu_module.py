@@ -78,6 +78,9 @@ class GpuModule(unittest.TestCase):
         self.assertRegex(self.report("--inspect", device="cpu", module="absent.so"), r"device +cpu\n")
 
     def test_the_module_is_found_beside_a_moved_program(self):
+        self.compile_module("int driver;").rename(self.home / "libcuda.so.1")  # without one, none is looked for
+        paths = filter(None, [str(self.home), os.environ.get("LD_LIBRARY_PATH")])
+        environment = {**os.environ, "LD_LIBRARY_PATH": ":".join(paths)}
         for folder in ("bin", "lib/inferd"):
             with self.subTest(folder):
                 top = Path(tempfile.mkdtemp(dir=self.home))
@@ -85,7 +88,7 @@ class GpuModule(unittest.TestCase):
                 (top / "bin").mkdir()
                 (top / folder / "libinferd-cuda.so").symlink_to(Path(MODULE).resolve())
                 command = [shutil.copy(os.environ["INFERD"], top / "bin"), "--inspect", self.model, "--device", "cuda"]
-                self.assertRegex(subprocess.check_output(command, text=True), r"device +cuda:0 ")
+                self.assertRegex(subprocess.check_output(command, text=True, env=environment), r"device +cuda:0 ")
 
     def test_profile_times_the_steps_of_both_devices(self):
         self.assertRegex(self.report("--profile"), r"(?s)Upload.*Conv.*Download.*Determinant.*Upload.*best of")
@@ -94,6 +97,15 @@ class GpuModule(unittest.TestCase):
         self.assert_refused("no NVIDIA driver", EMULATED_FAULT="no-driver")
         self.assert_refused("driver is too old", EMULATED_FAULT="old-driver")
         self.assert_refused("sm_70, and the oldest supported is sm_75", EMULATED_ARCH="70")
+
+    def test_a_model_that_stays_off_the_gpu_is_explained(self):
+        graph = Graph()
+        graph.output(graph.node("Det", graph.input("x", np.float32, [2, 2]), outputs="y"))
+        graph.save(self.model)
+        self.assertRegex(self.report("--inspect"), r"device +cpu, not cuda:0: .*(no kernel|no work)")
+        result = self.run_inferd("--profile")
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("split.onnx does not run on cuda:0", result.stderr)
 
     def test_a_file_that_is_no_module_is_refused(self):
         self.assert_refused("cannot open the CUDA module", module=self.model)

@@ -113,9 +113,13 @@ class Metrics(SocketTest):
         wait_until(lambda: 'model="brief"' not in read_metrics(self.client).text, "the model to leave")
 
     def test_control_characters_in_a_name_are_escaped(self):
+        def is_listed():
+            return 'model="a\\nb\ufffd09c"' in self.client.send("GET", "/metrics")[0].decode()
+
         self.daemon.load("a\nb\tc", scaling_model(3))
-        self.addCleanup(self.client.unload, "a\nb\tc")
-        self.assertIn('model="a\\nb\ufffd09c"', self.client.send("GET", "/metrics")[0].decode())
+        self.assertTrue(is_listed())
+        self.client.unload("a\nb\tc")
+        wait_until(lambda: not is_listed(), "the model to leave")
 
     def test_the_examples_and_the_docs_name_real_metrics_and_labels(self):
         metrics = read_metrics(self.client, "?triton_durations=true")

@@ -71,7 +71,7 @@ class Starved(SocketTest):
         wait_until(lambda: "must wait: Too many open files" in self.daemon.log(), "the warning")
 
     def test_a_low_limit_on_open_files_is_raised_as_far_as_allowed_and_bounds_the_connections(self):
-        with Daemon("--threads", 1, launcher=["prlimit", "--nofile=128:256"]) as daemon:
+        with Daemon("--threads", 1, "--event-loops", 1, launcher=["prlimit", "--nofile=128:256"]) as daemon:
             self.assertEqual(resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE), (256, 256))
             room = re.search(r"open files leaves room for (\d+) connections", daemon.log())
             self.assertIn(int(room[1]), range(128, 256))

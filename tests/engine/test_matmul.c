@@ -35,7 +35,10 @@ TEST(wide_types_keep_every_bit)
         struct tensor want = test_tensor(test_format("%s[] = %s", type, cases[i][3]));
         const char *text =
             test_format("input a: %s[2]; input b: %s[2]; y = MatMul(a, b); output y", type, type);
-        test_assert_close(test_run(test_model(text, NULL), in), &want, 0);
+        FOR_EACH_FAMILY (family) {
+            struct model *model = test_model(text, &(struct model_options){.kernels = family});
+            test_assert_close(test_run(model, in), &want, 0);
+        }
     }
 }
 

@@ -4,6 +4,7 @@ TESTS += %D%/check_kernels
 	%D%/harness.c %D%/harness.h \
 	%D%/test_blend.c \
 	%D%/test_elementwise.c \
+	%D%/test_fixed_point.c \
 	%D%/test_fold.c \
 	%D%/test_pixels.c \
 	%D%/test_pooling.c \
