@@ -24,11 +24,6 @@ static bool run(const struct step *step, struct error *err UNUSED)
     return true;
 }
 
-static int row_axis(const struct node *node UNUSED, const int *input_axes UNUSED)
-{
-    return ROWS_COUNTED;
-}
-
 const struct op op_shape = {
     .name = "Shape",
     .min_inputs = 1,
@@ -37,5 +32,4 @@ const struct op op_shape = {
     .check = check,
     .infer = infer,
     .run = run,
-    .row_axis = row_axis,
 };
