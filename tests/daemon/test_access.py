@@ -165,6 +165,7 @@ class KeyFiles(unittest.TestCase):
             "": "holds no key",
             f"{USER}\n{'s' * 15}": "keys:2: a line must begin with a key of 16 to 512 characters, not 15",
             "s" * 513: "not 513",
+            "\n".join(f"{number:k>16}" for number in range(1025)): "keys:1025: there may be 1024 keys",
             f"{USER} admin": "keys:1: only the word manage",
             f"{USER} {MANAGER}": "keys:1: only the word manage",
             f"{MANAGER},manage": "keys:1: character 25",

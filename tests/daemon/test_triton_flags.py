@@ -99,6 +99,7 @@ class TritonFlags(unittest.TestCase):
             (["--exit-timeout-secs=3", "--stop-delay=3s"], 2, "shorter than --max-stop-time"),
             (["--backend-config"], 2, "--backend-config: it needs a value"),
             (["--grpc-use-ssl=true"], 1, "needs --grpc-server-cert and --grpc-server-key"),
+            (["--grpc-use-ssl=true", "--grpc-server-cert=a", "--tls-cert=b", "--tls-key=c"], 1, "holds for gRPC too"),
             (["--log-file", self.folder / "no" / "log"], 1, "cannot log to"),
         ]:
             with self.subTest(flags):

@@ -130,6 +130,15 @@ class If(Case):
             except Refused as error:
                 self.assertIn(error.code, ("invalid", "unsupported", "too_large"), error)
 
+    def test_a_condition_of_any_size_must_turn_out_single(self):
+        graph = model(x=(np.float32, [2, 3, 4]), a=(bool, [None]))
+        graph.node("If", "a", outputs="y", then_branch=branch("Neg", "x"), else_branch=branch("Abs", "x"))
+        load(graph, "y")
+        self.check({"x": X, "a": [True]}, y=-X)
+        for count in (0, 2):
+            with self.assertRaisesRegex(Refused, "not one"):
+                self.check({"x": X, "a": np.ones(count, bool)})
+
     def test_split_needs_no_rank(self):
         graph = model(x=(np.float32, None))
         graph.node("Split", "x", outputs=["left", "right"], axis=-1)
@@ -169,6 +178,17 @@ class Loop(Case):
         graph.node("Loop", "count", np.array(True), body=body, outputs="y")
         load(graph, "y")
         self.check({"x": X, "count": 2}, y=[[0, 3, 4, 1], [1, 3, 4, 1]])
+
+    def test_a_history_is_held_to_the_limit_on_tensors(self):
+        graph, body = model(x=(np.float32, [2, 3, 4]), count=(np.int64, [])), subgraph("i", "goes_on")
+        body.output(body.node("Identity", "goes_on", outputs="still"))
+        body.output(body.node("Neg", "x", outputs="row"))
+        graph.output(graph.node("Loop", "count", np.array(True), body=body, outputs="y"))
+        with Daemon("--max-tensor-size", 100 * X.nbytes) as limited:
+            limited.load("m", graph.to_bytes())
+            np.testing.assert_array_equal(limited.client.infer("m", {"x": X, "count": np.array(100)})["y"], [-X] * 100)
+            with self.assertRaisesRegex(Refused, "outgrew --max-tensor-size"):
+                limited.client.infer("m", {"x": X, "count": np.array(101)})
 
     def test_a_scanned_value_must_keep_its_shape(self):
         graph, body = model(count=(np.int64, [])), subgraph("i", "goes_on")
