@@ -435,6 +435,7 @@ static bool follow_source(struct load *load)
         load->has_bad_settings = model_source_is_mistake(source, &load->fault);
         return false;
     }
+    repository->has_met_ensembles |= source->settings.n_steps > 0;
     if (!members_note(entry, &source->settings, &load->fault))
         return false;
     pthread_mutex_lock(&repository->lock);

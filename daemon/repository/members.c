@@ -175,7 +175,7 @@ static struct entry *rejoin(struct repository *repository, struct version *versi
 static struct entry *rejoin_all(struct repository *repository)
 {
     struct entry *first = NULL;
-    for (size_t i = 0; i < repository->n_entries; i++) {
+    for (size_t i = 0; repository->has_met_ensembles && i < repository->n_entries; i++) {
         LIST_FOR_EACH (resident, struct resident, link, &repository->entries[i]->residents) {
             struct entry *stale = rejoin(repository, resident->version, 1);
             first = first ? first : stale;
@@ -188,7 +188,7 @@ static struct entry *rejoin_all(struct repository *repository)
 static struct entry *find_hopeful(const struct repository *repository)
 {
     bool follows_files = repository->first_settings->control_mode == CONTROL_POLL;
-    for (size_t i = 0; i < repository->n_entries; i++) {
+    for (size_t i = 0; repository->has_met_ensembles && i < repository->n_entries; i++) {
         struct entry *entry = repository->entries[i];
         if (!entry->fault || entry->load_serial > repository->round_serial ||
             (entry_highest(entry) && !follows_files))

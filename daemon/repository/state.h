@@ -80,6 +80,7 @@ struct repository {
     pthread_mutex_t lock;   /* guards the rest */
     struct entry **entries; /* in order of name */
     size_t n_entries;
+    bool has_met_ensembles; /* until then, a load need not look at the other entries */
     struct list waits;
     pthread_cond_t clock_set;
     uint64_t alarm_ns, chores_ns; /* when the clock wakes, and when it posts the chores */
