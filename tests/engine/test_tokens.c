@@ -108,6 +108,8 @@ static const struct encoder qualifying[] = {
     {0},
     {.positions = "nu = Unsqueeze(n, {0}); p = Slice(places, {0}, nu, {0})"},
     {.positions = "r = Cumulate(mask, one);" LOOK_UP},
+    {.positions = "const end: i64[] = 64; all = Range(zero, end, one); up = Range(zero, n, one);"
+                  "r = Pick(all, up) axis=0;" LOOK_UP},
     {.bias = "u = Unsqueeze(mask, {1,2}); ub = Cast(u) to=bool; b = Where(ub, 0, -inf)"},
     {.bias = INDEXED_BIAS("n")},
     {.bias = EXPANDED_BIAS("{1,2}")},
