@@ -56,5 +56,3 @@ $(described): %: %.in %D%/describe_flags.awk inferd$(EXEEXT) Makefile
 noinst_DATA = %D%/inferd.conf
 CLEANFILES += $(described)
 EXTRA_DIST += %D%/inferd.1.in %D%/inferd.conf.5.in %D%/inferd.conf.in %D%/describe_flags.awk
-EXTRA_DIST += docs/http-api.md docs/moving-from-triton.md docs/serving.md docs/tensorflow-serving.md
-EXTRA_DIST += docs/images.md

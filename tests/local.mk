@@ -12,6 +12,7 @@ include %D%/daemon/local.mk
 include %D%/daemon/image/local.mk
 include %D%/daemon/vision/local.mk
 include %D%/client/local.mk
+include %D%/docs/local.mk
 include %D%/examples/local.mk
 include %D%/fuzz/local.mk
 include %D%/safety/local.mk

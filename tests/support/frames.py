@@ -1,4 +1,4 @@
-"""A client of the socket protocol, written from docs/socket-protocol.md and sharing no code with the daemon."""
+"""A client of the socket protocol, written from the manual and sharing no code with the daemon."""
 
 import fcntl
 import itertools
