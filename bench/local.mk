@@ -1,8 +1,9 @@
 noinst_PROGRAMS += %D%/json_speed
 %C%_json_speed_SOURCES = %D%/json_speed.c
 %C%_json_speed_LDADD = $(protocol_libs) $(base_libs)
-EXTRA_DIST += %D%/agree.py %D%/batching.py %D%/grpc_speed.py %D%/peers.py %D%/photo.py %D%/photos.py %D%/race.py %D%/served.py \
-	%D%/agree_on_gpu.py %D%/report.py %D%/requirements.txt %D%/scaling.py %D%/serving.py %D%/start.py %D%/topk.py %D%/triton_peer.py
+EXTRA_DIST += %D%/agree.py %D%/batching.py %D%/grpc_speed.py %D%/peers.py %D%/photo.py %D%/race.py %D%/served.py \
+	%D%/agree_on_gpu.py %D%/agree_on_photos.py %D%/report.py %D%/requirements.txt \
+	%D%/scaling.py %D%/serving.py %D%/start.py %D%/topk.py %D%/triton_peer.py
 
 noinst_PROGRAMS += %D%/socket_speed
 %C%_socket_speed_SOURCES = %D%/socket_speed.c
