@@ -31,6 +31,7 @@ spec:
           image: inferd:0.1.0
           args:
             - --model-repository=/models
+            - --grpc-port=8001
             - --socket=none
             - --log-format=json
             # Requests still arrive while the pod's removal spreads through the cluster.
@@ -38,6 +39,8 @@ spec:
           ports:
             - name: http
               containerPort: 8000
+            - name: grpc
+              containerPort: 8001
           # inferd is live while it loads and under overload, so it needs no startup probe.
           livenessProbe:
             httpGet:
@@ -89,6 +92,10 @@ spec:
     - name: http
       port: 8000
       targetPort: http
+    # A Service balances connections, not calls, so a gRPC client stays with one pod.
+    - name: grpc
+      port: 8001
+      targetPort: grpc
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler

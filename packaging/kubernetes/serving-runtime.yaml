@@ -13,7 +13,7 @@ spec:
       version: "1"
     - name: tflite
       version: "1"
-  protocolVersions: [v2]
+  protocolVersions: [v2, grpc-v2, v1]
   containers:
     - name: kserve-container
       image: inferd:0.1.0
@@ -21,6 +21,8 @@ spec:
         - --model-repository=/mnt/models
         - --model-control-mode=none
         - --http-port=8080
+        # Reachable once an InferenceService lists this port.
+        - --grpc-port=9000
         - --socket=none
         - --log-format=json
         - --stop-delay=5s

@@ -28,9 +28,9 @@ def check_file(soak, name, mistakes):
 
 
 def run_container(soak, container):
-    """With the container's arguments, but for the repository and the port. Gives the metrics."""
+    """With the container's arguments, but for the repository and the ports. Gives the metrics."""
     arguments = [re.sub(r"(?<=--model-repository=).*", str(MODEL.parent), word) for word in container["args"]]
-    with Daemon(*arguments, "--http-port=0", repository=False) as daemon:
+    with Daemon(*arguments, "--http-port=0", "--grpc-port=0", repository=False) as daemon:
         soak.expect("the daemon serves with its arguments", ask(daemon.client))
         for probe in ("livenessProbe", "readinessProbe"):
             soak.expect(
