@@ -1,3 +1,4 @@
+/* The half of infer_json.h that reads requests. */
 #include <math.h>
 #include <string.h>
 

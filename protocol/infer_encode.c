@@ -1,3 +1,4 @@
+/* The half of infer_json.h that writes replies. */
 #include <string.h>
 
 #include "protocol/infer_json.h"

@@ -1,3 +1,4 @@
+/* The half of predict_json.h that writes replies. */
 #include <inttypes.h>
 #include <string.h>
 

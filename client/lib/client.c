@@ -1,3 +1,4 @@
+/* Making and freeing a client, its key, and its place in an event loop. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,3 +1,4 @@
+/* Memory that is shared with the daemon. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>

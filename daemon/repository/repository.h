@@ -1,6 +1,5 @@
 /* daemon/repository/repository.h: the models that are served. Loads and unloads happen one at a
- * time, in order of arrival, on a thread of their own. Any thread may call. The code is in
- * daemon/repository/. */
+ * time, in order of arrival, on a thread of their own. Any thread may call. */
 #pragma once
 #include "daemon/service/service.h"
 

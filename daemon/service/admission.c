@@ -1,4 +1,4 @@
-/* daemon/service/admission.c: a request's way from the door to its queue. */
+/* daemon/service/admission.c: a request's way from a front end to its queue. */
 #include <inttypes.h>
 
 #include "base/clock.h"

@@ -55,10 +55,10 @@ struct request {
 
     struct version *version;
     struct reply reply;
-    size_t
-        held_bytes; /* for its outputs (a guess, if only the run can tell) and copies of inputs */
+    /* For its outputs (a guess, if only the run can tell) and copies of inputs. */
+    size_t held_bytes;
 
-    /* Behind the door. */
+    /* The service's own. */
     struct tensor *inputs;     /* in the model's order */
     void **output_data;        /* likewise */
     struct source *sources;    /* one for each of the version's input ports, or NULL */

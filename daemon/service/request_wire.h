@@ -1,6 +1,6 @@
 /* daemon/service/request_wire.h: what the Open Inference Protocol and Triton's extensions ask of a
  * request beyond plain tensors, the same over HTTP and gRPC: BYTES, classification, shared memory
- * and the schedule. These calls are quick; what takes time happens behind the door. Their errors
+ * and the schedule. These calls are quick; what takes time happens in the service. Their errors
  * name the input or output. */
 #pragma once
 #include "daemon/service/request.h"

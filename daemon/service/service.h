@@ -1,4 +1,4 @@
-/* daemon/service/service.h: the one door to inference. Behind it are the queues, the workers, and
+/* daemon/service/service.h: the one way to inference. Behind it are the queues, the workers, and
  * the limits, deadlines and statistics that every transport shares. Any thread may call. */
 #pragma once
 #include "daemon/service/request.h"

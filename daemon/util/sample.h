@@ -1,4 +1,4 @@
-/* daemon/util/sample.h: a made-up request to a model, bound and ready to run, for the reports. */
+/* daemon/util/sample.h: a made-up request to a model, bound and ready to run. */
 #pragma once
 #include "engine/model.h"
 
@@ -8,7 +8,7 @@ struct sample {
     struct binding *binding;
 };
 
-/* Takes `shapes` as profile_model does. `sample` starts as {0}, and needs clearing, before the
+/* Takes `shapes` as --shape gives them. `sample` starts as {0}, and needs clearing, before the
  * model is freed, even if this fails. */
 bool sample_init(struct sample *sample, struct model *model, const char *const *shapes,
                  size_t n_shapes, struct error *err);

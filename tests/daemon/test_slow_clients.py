@@ -1,4 +1,4 @@
-"""Clients that stall, trickle or never read are closed on both transports, and idle or patient ones are not."""
+"""Clients that stall, trickle or never read are closed, on HTTP and the socket; idle or patient ones are not."""
 
 import select
 
