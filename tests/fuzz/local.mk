@@ -33,4 +33,4 @@ check_PROGRAMS += %D%/server %D%/client
 %C%_client_LDFLAGS = $(client_ldflags) $(FUZZER_LDFLAGS)
 
 TESTS += %D%/test_fuzz.py
-EXTRA_DIST += %D%/prepare.py %D%/seeds %D%/test_fuzz.py %D%/unguided.txt
+EXTRA_DIST += %D%/inputs %D%/prepare.py %D%/seeds %D%/test_fuzz.py %D%/unguided.txt

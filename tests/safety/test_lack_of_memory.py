@@ -175,7 +175,9 @@ class Socket(StarvedTest):
         if pieces[-1].error:
             self.assertEqual(pieces[-1].error, "no_memory", pieces[-1].message)
             raise NoMemory
-        return [(piece.data, piece.inputs, piece.outputs, piece.entries) for piece in pieces]
+        if pieces[0].type == frames.INFER:  # which is cut into pieces only once the model's trial has ended
+            return b"".join(piece["y"].tobytes() for piece in pieces)
+        return pieces[0].inputs, pieces[0].outputs, pieces[0].entries
 
     def test_calls(self):
         calls = [
@@ -254,7 +256,8 @@ class Repository(StarvedTest):
         self.daemon.load("swapped", scaling_model(0))
         served = 0
         for number in itertools.count(1):
-            put(self.daemon.repository / "swapped/1/model.onnx", scaling_model(number))
+            padding = field(6, "." * number)  # the files' times may be too close to tell them apart
+            put(self.daemon.repository / "swapped/1/model.onnx", scaling_model(number) + padding)
             self.doom(number)
             try:
                 self.ask("/v2/repository/models/swapped/load", "")
