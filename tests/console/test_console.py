@@ -74,7 +74,7 @@ class Models(ConsoleTest):
         browser.await_text("#tensors", "any × 7")
         self.daemon.client.unload("double")
         browser.await_text("#facts", "unloaded")
-        self.assertEqual(browser.texts("#tensors, #charts, #curl, #model-trouble"), [])
+        wait_until(lambda: not browser.texts("#tensors, #charts, #curl, #model-trouble"), "the rest to be hidden")
 
     def test_the_charts_follow_the_traffic(self):
         self.open()
@@ -195,6 +195,7 @@ class Photos(ConsoleTest):
         browser.tab_to("#least-score")
         browser.press(LEFT * 5)
         browser.await_text("#sifted", "2 at 25%")
+        browser.await_text(".box", "%")  # none shows until the browser has decoded the photo
         self.assertEqual(len(browser.texts(".box")), 2)
 
     def test_refusals_are_explained(self):

@@ -24,7 +24,7 @@ from support.repository import (
     reload,
     table_model,
 )
-from support.serving import ENDLESS_INPUT, count_descriptors, endless_model, rows, scaling_model
+from support.serving import ENDLESS_INPUT, await_closing, count_descriptors, endless_model, rows, scaling_model
 from support.socket_serving import SocketTest
 
 EMULATED_MODULE = os.environ.get("INFERD_EMULATED_MODULE")
@@ -186,7 +186,7 @@ class Memory(RepositoryTest):
         look_up(self.client, "small")
 
     def skip_if_sanitized(self):
-        if "asan" in Path(f"/proc/{self.daemon.process.pid}/maps").read_text():
+        if os.environ.get("SANITIZER_CFLAGS"):
             self.skipTest("the sanitizer holds on to freed memory")
 
     def test_unloading_gives_the_memory_back(self):
@@ -219,7 +219,7 @@ class Memory(RepositoryTest):
             self.client.load("m")
             self.assertEqual(look_up(self.client, "m"), 3)
             self.client.unload("m")
-        self.assertEqual(count_descriptors(self.daemon), descriptors)
+        await_closing(self.daemon, descriptors)
 
     def test_loads_unloads_evictions_and_requests_may_race(self):
         put(self.models / "m/inferd.json", {"idle_lifetime": "100us"})

@@ -6,7 +6,7 @@ import unittest
 
 from support.daemon import PATIENCE_S, Client, Daemon, Refused, wait_until
 from support.frames import STATUS, Connection
-from support.machine import frozen_thread, model_that_never_warms, threads
+from support.machine import await_rest, frozen_thread, model_that_never_warms, threads
 from support.serving import ENDLESS_INPUT, PATIENT, endless_model, rows, scaling_model
 
 
@@ -58,6 +58,7 @@ class Stopping(unittest.TestCase):
     def test_it_exits_though_a_thread_is_stuck(self):
         with Daemon("--max-stop-time", "200ms") as daemon:
             loader = [thread for thread in threads(daemon.process.pid) if thread["Name"] == "inferd-load"]
+            await_rest(daemon.process.pid)
             with frozen_thread(int(loader[0]["Pid"])):
                 daemon.process.terminate()
                 wait_until(lambda: len(threads(daemon.process.pid)) <= 2, "the other threads to end")

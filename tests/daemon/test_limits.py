@@ -3,20 +3,21 @@
 import contextlib
 import http.client
 import json
+import select
 import socket
 import struct
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-from support.daemon import Client, Daemon, decode_reply, encode_request, wait_until
+from support.daemon import PATIENCE_S, Client, Daemon, Refused, decode_reply, encode_request, wait_until
 from support.frames import ADD_REGION, Connection, sealed_memfd
 from support.observing import reload_daemon
+from support.repository import entries, in_memory
 from support.serving import (
     ENDLESS_INPUT,
     ServingTest,
-    count_descriptors,
+    await_closing,
     endless_model,
     one_node_model,
     rows,
@@ -154,8 +155,12 @@ class Leaving(ServingTest):
         reader.begin_infer("double", {"x": np.ones((1 << 20, 4), np.float32)})
         self.assertEqual(reader.connection.sock.recv(12), b"HTTP/1.1 200")
         reader.close()
-        loader.begin("POST", "/v2/repository/models/double/load")
-        loader.close()
+        self.daemon.add("orphan", scaling_model(3))
+        with self.workers_held():  # so the load cannot warm its model
+            loader.begin("POST", "/v2/repository/models/orphan/load")
+            wait_until(lambda: entries(self.daemon, "orphan")[0].get("state") == "LOADING", "the load to begin")
+            loader.close()
+        wait_until(lambda: "orphan" in in_memory(self.daemon), "the load to end")
 
 
 class Memory(ServingTest):
@@ -174,7 +179,7 @@ class Memory(ServingTest):
         with self.refusal(503, "unavailable", "--max-request-memory"), Client(self.daemon.port) as client:
             client.infer("double", inputs)
         hog.close()
-        wait_until(lambda: count_descriptors(self.daemon) == self.baseline, "the hog to go")
+        await_closing(self.daemon, self.baseline)
         self.assertEqual(self.client.infer("double", inputs)["y"].mean(), 2)
 
     def test_a_reload_moves_the_limit_for_bodies_and_regions(self):
@@ -221,11 +226,19 @@ class Connections(ServingTest):
     def test_clients_that_stall_past_the_limit_do_not_keep_probes_out(self):
         for _ in range(2):
             self.connect().get("/v2")
-        for _ in range(16):
-            self.raw_socket().sendall(b"GET")
-        time.sleep(0.4)  # longer than a probe is given to ask
+        stallers = [self.raw_socket() for _ in range(16)]
+        for staller in stallers:
+            staller.sendall(b"GET")
+
+        def is_served(path):
+            """Not before the stallers have had the time that a probe is given to ask."""
+            with Client(self.daemon.port) as probe, contextlib.suppress(Refused):
+                return probe.send("GET", path)
+
         for path in ("/v2/health/ready", "/metrics"):
-            self.connect().send("GET", path)
+            wait_until(lambda path=path: is_served(path), "a staller to make way")
+        displaced = select.select(stallers, [], [], PATIENCE_S)[0][0]
+        self.assertRegex(displaced.recv(4096), b"^HTTP/1.1 503")  # one that timed out gets no reply
 
 
 class Times(ServingTest):

@@ -81,8 +81,8 @@ class JsonLog(unittest.TestCase):
         self.assertEqual(self.entry(id_of(self.client, model_path(HOSTILE)))["model"], MASKED)
         self.assertEqual(self.entry(id_of(self.client, "/v2/models/%ff%c3"))["model"], "??")
         self.assertLess(len(self.entry(id_of(self.client, model_path('"' * 9000)))["model"]), 300)
-        for line in (self.daemon.home / "log").read_text(encoding="utf-8").splitlines():
-            self.assertIn("level", json.loads(line))
+        for line in (self.daemon.home / "log").read_bytes().split(b"\n")[:-1]:
+            self.assertIn("level", json.loads(line.decode("utf-8")))
 
 
 class TextLog(unittest.TestCase):

@@ -63,7 +63,13 @@ class Polling(RepositoryTest):
         before = path.stat()
         with path.open("r+b") as file:
             file.write(scaling_model(2))
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+        def backdate():
+            """Within one tick of the file system's clock, that would leave no trace."""
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+            return path.stat().st_ctime_ns != before.st_ctime_ns
+
+        wait_until(backdate, "the clock to tick")
         self.await_answer(factor_of, "m", 2)
 
     def test_a_half_copied_model_is_never_ready(self):

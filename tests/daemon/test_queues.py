@@ -71,7 +71,8 @@ class OwnSettings(SocketTest):
         for _ in range(10):
             np.testing.assert_array_equal(self.dial().infer("brief", rows(1))["y"], rows(1)["x"] * 2)
         self.assertGreaterEqual(self.client.stats("brief")["inference_stats"]["queue"]["ns"], 10 * 500_000)
-        np.testing.assert_array_equal(self.dial().infer("long", rows(1), timeout_us=2 * 10**6)["y"], rows(1)["x"] * 2)
+        connection = self.dial()  # a busy machine may miss the deadline all the same, but not every time
+        wait_until(lambda: not connection.infer("long", rows(1), timeout_us=200_000).error, "an answer in time")
 
     def test_a_batch_limit_of_one_turns_merging_off(self):
         load_with(self.daemon, "apart", scaling_model(2), max_batch_rows=1, batch_delay="600s")
@@ -93,7 +94,7 @@ class Turns(SocketTest):
         connection = self.dial()
         for number in range(count):
             connection.begin_infer(model, INSTANT_INPUT if number < 2 else ENDLESS_INPUT)
-        self.await_scheduling(model, waiting=count)
+            self.await_scheduling(model, waiting=number + 1)  # those that must be bound could pass each other
         return connection
 
     def test_a_light_client_waits_for_two_batches_of_a_rival_at_most(self):

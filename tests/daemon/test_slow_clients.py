@@ -5,7 +5,7 @@ import select
 import numpy as np
 from support.daemon import wait_until
 from support.frames import infer_frame
-from support.serving import count_descriptors, one_node_model, rows
+from support.serving import await_closing, one_node_model, rows
 from support.socket_serving import SocketTest
 
 HEADERS = b"POST /v2/models/double/infer HTTP/1.1\r\nHost: x\r\nContent-Length: 900000\r\n\r\n"
@@ -60,7 +60,7 @@ class SlowClients(SocketTest):
         self.dial().begin_infer("widen", one)
         self.connect().begin_infer("widen", one)
         wait_until(lambda: self.client.stats("widen")["inference_count"] == 2, "both answers")
-        wait_until(lambda: count_descriptors(self.daemon) == self.baseline, "both to be closed")
+        await_closing(self.daemon, self.baseline)
 
     def test_waiting_in_the_queue_is_no_stall(self):
         connection, staller = self.dial(), self.dial()

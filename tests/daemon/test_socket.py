@@ -14,7 +14,7 @@ from support import frames
 from support.daemon import PATIENCE_S, Daemon, wait_until
 from support.frames import HEADER, INFER, INPUT, Connection, Tensor, field, frame, infer_frame
 from support.onnx_writer import Graph
-from support.serving import ENDLESS_INPUT, one_node_model, rows, scaling_model
+from support.serving import ENDLESS_INPUT, await_closing, one_node_model, rows, scaling_model
 from support.socket_serving import SocketTest
 
 
@@ -238,6 +238,7 @@ class Queues(SocketTest):
             connection.send(calls)
             self.await_scheduling("double", waiting=256)  # the rest stay unread
             connection.close()
+            await_closing(self.daemon, self.baseline + 1)  # all but the holder
             self.await_scheduling("double", waiting=0)
         self.assertEqual(self.runs(), runs)
         connection = self.dial()

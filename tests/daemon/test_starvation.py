@@ -1,5 +1,6 @@
 """The daemon goes on answering when its workers, its descriptors or its log's reader give out."""
 
+import contextlib
 import re
 import resource
 import select
@@ -12,7 +13,7 @@ import numpy as np
 from support.daemon import PATIENCE_S, Client, Daemon, wait_until
 from support.frames import HELLO, LIST, Connection, field, frame
 from support.observing import PipedDaemon, read_metrics
-from support.serving import count_descriptors, one_node_model, rows, scaling_model
+from support.serving import await_closing, count_descriptors, one_node_model, rows, scaling_model
 from support.socket_serving import SocketTest
 
 
@@ -162,14 +163,19 @@ class Lingering(unittest.TestCase):
             self.assertEqual(daemon.client.get("/v2/health/ready"), {"ready": True})
             wait_until(lambda: refusals(daemon.client, "max_client_stall") == 100, "the stalled bodies")
             wait_until(lambda: refusals(daemon.client, "max_header_time") == 100, "the stalled headers")
-            wait_until(lambda: count_descriptors(daemon) == baseline, "all to be closed")
+            await_closing(daemon, baseline)
 
     def test_a_steady_client_below_the_rate(self):
         with Daemon("--max-client-stall", "600ms", "--min-client-rate", "1G") as daemon:
-            connection = Connection(daemon.home / "inferd.sock")
-            self.addCleanup(connection.close)
-            connection.send(frame(HELLO, 9, field(999, bytes(30_000)), protocol=1)[:64])
-            while not select.select([connection.socket], [], [], 0.01)[0]:
-                connection.send(b"\0")
-            self.assertIn("--min-client-rate is 1073741824", connection.read().message)
+
+            def trickle():
+                """Return why it was dismissed, unless this machine made it stall."""
+                with contextlib.closing(Connection(daemon.home / "inferd.sock")) as connection:
+                    connection.send(frame(HELLO, 9, field(999, bytes(30_000)), protocol=1)[:64])
+                    while not select.select([connection.socket], [], [], 0.01)[0]:
+                        connection.send(b"\0")
+                    message = connection.read().message
+                return "--max-client-stall" not in message and message
+
+            self.assertIn("--min-client-rate is 1073741824", wait_until(trickle, "a steady trickle"))
             self.assertEqual(refusals(daemon.client, "min_client_rate"), 1)

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 from support.certificates import make_pair, openssl
-from support.daemon import PATIENCE_S, Client, Daemon, encode_request, wait_until
+from support.daemon import PATIENCE_S, Client, Daemon, encode_request
 from support.machine import cpu_seconds
 from support.observing import read_metrics, reload_daemon
-from support.serving import ServingTest, count_descriptors
+from support.serving import ServingTest, await_closing, count_descriptors
 
 
 def client_hello(context):
@@ -150,7 +150,7 @@ class Tls(ServingTest):
                 stream.sendall(b"GET /v2 HTT")
                 self.assertRegex(stream.recv(4096), b"(?s)^HTTP/1.1 408.*--max-header-time")
                 self.assertNotIn(b"HTTP", shaking.recv(4096))
-                wait_until(lambda: count_descriptors(daemon) == baseline, "both to be closed")
+                await_closing(daemon, baseline)
 
     def test_the_daemon_stops_with_handshakes_under_way(self):
         with Daemon(*self.arguments, tls=self.tls) as daemon:

@@ -198,7 +198,9 @@ class Daemon:
             return False
 
     def log(self):
-        return (self.home / "log").read_text(errors="replace")
+        """Its whole lines, as a read can overtake a write."""
+        text = (self.home / "log").read_text(errors="replace")
+        return text[: text.rfind("\n") + 1]
 
     def add(self, name, model, version=1):
         """Write a model's bytes into the repository, and return the file's path."""

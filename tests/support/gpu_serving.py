@@ -10,7 +10,8 @@ from support.daemon import Daemon
 from support.onnx_writer import Graph
 
 MODULE = os.environ.get("INFERD_EMULATED_MODULE")
-WEIGHTS = np.random.default_rng(3).standard_normal((64, 64)).astype(np.float32) / 8
+RANDOM = np.random.default_rng(3)
+WEIGHTS = RANDOM.standard_normal((64, 64)).astype(np.float32) / 8
 
 
 def dense_model(weights=WEIGHTS):
@@ -20,7 +21,7 @@ def dense_model(weights=WEIGHTS):
 
 
 def check_answer(client, model="dense", count=1, tolerance=1e-4):
-    x = np.random.default_rng().standard_normal((count, 64)).astype(np.float32)
+    x = RANDOM.standard_normal((count, 64)).astype(np.float32)
     np.testing.assert_allclose(client.infer(model, {"x": x})["y"], x.astype(np.float64) @ WEIGHTS, 0, tolerance)
 
 

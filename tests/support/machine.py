@@ -10,6 +10,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
+from support.daemon import wait_until
 from support.onnx_writer import Graph
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WAIT_FOR_THREADS = 17, 0x4206, 0x4207, 0x40000000
@@ -28,6 +29,15 @@ def threads(pid):
             pairs = (line.split(":", 1) for line in path.read_text().splitlines())
             found.append({key: value.strip() for key, value in pairs})
     return found
+
+
+def await_rest(pid):
+    """By its end there has been a moment in which every thread slept, and so held no lock."""
+
+    def activity():
+        return [(thread["State"][0], thread["voluntary_ctxt_switches"]) for thread in threads(pid)]
+
+    wait_until(lambda: (before := activity()) == activity() and all(state == "S" for state, _ in before), "rest")
 
 
 @contextlib.contextmanager

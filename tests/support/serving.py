@@ -46,6 +46,11 @@ def count_descriptors(daemon):
     return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
 
 
+def await_closing(daemon, count):
+    """Fewer will do, as an earlier count may have caught a file that the C library had open for a moment."""
+    wait_until(lambda: count_descriptors(daemon) <= count, "descriptors to be closed")
+
+
 class ServingTest(unittest.TestCase):
     """One daemon for the class, with several loops, and the models "double" and "endless".
 
@@ -81,7 +86,7 @@ class ServingTest(unittest.TestCase):
         outputs = self.client.infer("double", rows(3), parameters=PATIENT)
         np.testing.assert_array_equal(outputs["y"], [[6, 6.5, 7, 7.5]])
         wait_until(self.is_idle, "every request to end")
-        wait_until(lambda: count_descriptors(self.daemon) == self.baseline, "descriptors to be closed")
+        await_closing(self.daemon, self.baseline)
 
     def is_idle(self):
         states = [entry["scheduling"] for entry in self.client.get("/v2/models/stats")["model_stats"]]
@@ -103,6 +108,7 @@ class ServingTest(unittest.TestCase):
     @contextlib.contextmanager
     def workers_held(self):
         """Within this, requests can only queue. It ends by cancelling the runs that hold the workers."""
+        self.await_scheduling("endless", running=0)  # or a cancelled run would pass for a holder's
         holders = [self.connect() for _ in range(self.threads)]
         for holder in holders:
             holder.begin_infer("endless", ENDLESS_INPUT, parameters=PATIENT)
