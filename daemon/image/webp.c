@@ -136,12 +136,11 @@ static bool feed(const struct decoding *decoding, WebPDecoderConfig *config)
     switch (status) {
     case VP8_STATUS_OK:
         return true;
-    case VP8_STATUS_USER_ABORT:
-        return false;
     case VP8_STATUS_OUT_OF_MEMORY:
         return error_no_memory(decoding->err);
-    default:
-        return decoder_corrupt(image, "its pixels cannot be decoded", decoding->err);
+    default: /* the library reports some corrupt planes of alpha as aborts too */
+        return decoder_may_go_on(decoding) &&
+               decoder_corrupt(image, "its pixels cannot be decoded", decoding->err);
     }
 }
 
