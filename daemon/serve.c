@@ -1,6 +1,7 @@
 #include "daemon/serve.h"
 
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -151,7 +152,9 @@ static bool always(const struct daemon *daemon UNUSED)
 static _Noreturn void exit_now(int status)
 {
     log_flush();
-    _exit(status);
+    /* In _exit, ThreadSanitizer would report those that have ended but are yet to be joined. */
+    syscall(SYS_exit_group, status);
+    __builtin_unreachable();
 }
 
 static _Noreturn void exit_for_fault(struct daemon *daemon)

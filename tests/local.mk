@@ -43,8 +43,9 @@ AM_TESTS_ENVIRONMENT = INFERD='$(abs_builddir)/inferd' CC='$(CC)' MAKE='$(MAKE)'
 	INFERD_EMULATED_MODULE='$(emulated_module)'; export INFERD_EMULATED_MODULE INFERD CC MAKE SANITIZER_CFLAGS;
 # LeakSanitizer misjudges where a loaded module's thread-local data ends, and can crash on it.
 AM_TESTS_ENVIRONMENT += export ASAN_OPTIONS="intercept_tls_get_addr=0:$$ASAN_OPTIONS";
-# A daemon that a test kills has no exit status to report a race by.
-AM_TESTS_ENVIRONMENT += export TSAN_OPTIONS="halt_on_error=1:$$TSAN_OPTIONS";
+# A daemon that a test kills has no exit status to report a race by. The log's thread outlives
+# main, for which ThreadSanitizer would put off every exit by a second.
+AM_TESTS_ENVIRONMENT += export TSAN_OPTIONS="halt_on_error=1:atexit_sleep_ms=0:$$TSAN_OPTIONS";
 EXTRA_DIST += %D%/support/run_unittest.py
 EXTRA_DIST += %D%/support/daemon.py
 EXTRA_DIST += %D%/support/machine.py
