@@ -187,9 +187,7 @@ TEST_ROUNDS(a_stream_comes_in_order_even_around_other_calls, 4)
     inferd_request_set_option(request, INFERD_OPTION_PIECE_ROWS, PIECE);
     if (round >= 2)
         inferd_request_set_output(request, "y", y, BYTES);
-    /* There is one piece until the daemon has seen that the model's rows are independent. */
-    while (inferd_request_run(request, PATIENCE_MS) == INFERD_OK)
-        assert_doubled(request, ROWS, 0);
+    inferd_request_run(request, PATIENCE_MS);
 
     for (size_t row = 0; row < ROWS; row += PIECE, inferd_request_wait(request)) {
         struct inferd_list *list;

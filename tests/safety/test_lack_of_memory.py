@@ -175,7 +175,7 @@ class Socket(StarvedTest):
         if pieces[-1].error:
             self.assertEqual(pieces[-1].error, "no_memory", pieces[-1].message)
             raise NoMemory
-        if pieces[0].type == frames.INFER:  # which is cut into pieces only once the model's trial has ended
+        if pieces[0].type == frames.INFER:
             return b"".join(piece["y"].tobytes() for piece in pieces)
         return pieces[0].inputs, pieces[0].outputs, pieces[0].entries
 
