@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Usage: scaling.py INFERD [WORD...]
 
 Does each kind of work at its usual size and at ten times that, and prints the daemon's CPU time for both.
