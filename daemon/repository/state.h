@@ -69,10 +69,10 @@ struct repository {
     uint64_t generation;   /* counts changes of the defaults for models' settings */
     uint64_t load_serial;  /* counts loads */
     uint64_t round_serial; /* the same when the outermost load began; none is tried twice in one */
-    int load_depth;
     struct list retired;
     struct footprint trail; /* all that the last survey depends on */
     bool is_unsettled;      /* that survey saw changes under way */
+    int load_depth;
     uint64_t catalog_fault_mark;
     uint64_t poll_ns, survey_ns; /* of the last */
     uint64_t give_back_ns;       /* when freed memory goes to the system, or NO_DEADLINE */
@@ -81,10 +81,10 @@ struct repository {
     struct entry **entries; /* in order of name */
     size_t n_entries;
     bool has_met_ensembles; /* until then, a load need not look at the other entries */
+    bool has_chores_posted;
     struct list waits;
     pthread_cond_t clock_set;
     uint64_t alarm_ns, chores_ns; /* when the clock wakes, and when it posts the chores */
-    bool has_chores_posted;
     struct reload_status reloads;
     struct repository_counts counts;
 };

@@ -25,22 +25,21 @@ struct feed {
 struct ticket {
     uint64_t client;      /* clients take turns */
     uint64_t deadline_ns; /* to have left the queue */
-    uint64_t
-        reprieve_ns;   /* unless 0, at its deadline it goes to the back, and may stay until this */
-    uint64_t due_ns;   /* until then it may be held for a fuller batch */
-    uint64_t kind;     /* equal for tickets that may merge */
-    uint64_t priority; /* the lowest goes first */
-    size_t rows;       /* at least 1: even a request of no rows takes a place */
-    double row_size;   /* at least 1, and in proportion to a row's cost */
-    size_t length;     /* tickets of one kind that differ in this merge only by padding */
-    bool mergeable;
+    uint64_t reprieve_ns; /* unless 0, its deadline sends it to the back, to stay until this */
+    uint64_t due_ns;      /* until then it may be held for a fuller batch */
+    uint64_t kind;        /* equal for tickets that may merge */
+    uint64_t priority;    /* the lowest goes first */
+    size_t rows;          /* at least 1: even a request of no rows takes a place */
+    double row_size;      /* at least 1, and in proportion to a row's cost */
+    size_t length;        /* tickets of one kind that differ in this merge only by padding */
     struct feed feed;
+    bool mergeable;
 
     /* The scheduler's own, though `link` also chains the lists that it hands back. */
+    bool is_late; /* it has had its reprieve */
     struct list link;
     struct queue *queue; /* NULL unless it waits */
     uint64_t round;
-    bool is_late; /* it has had its reprieve */
 };
 
 enum merging {

@@ -315,7 +315,7 @@ bool socket_infer(struct call *call, const struct frame *frame, struct version *
 {
     struct applicant applicant = {
         .client = call->peer->client,
-        .feed = {call->peer, frame->numbers[FIELD_FEED]},
+        .feed = {.owner = call->peer, .number = frame->numbers[FIELD_FEED]},
         .priority = frame->numbers[FIELD_PRIORITY],
     };
     OWNED(request) *request =
