@@ -1,6 +1,7 @@
 """Triton's perf_analyzer, which $PERF_ANALYZER names, and with it Triton's C++ clients.
 
-It gets a count of requests, so it does not search for a stable rate, which a busy machine may not have.
+Its windows end after a count of requests, and any three of them pass for stable, since a busy machine has no steady rate.
+Its --request-count can hang: it discards the replies that come before its first window, and then waits for all of them.
 """
 
 import csv
@@ -24,12 +25,15 @@ class Cases:
         report = self.folder / "report.csv"
         address = self.http_address if self.protocol == "http" else self.grpc_address
         command = [os.environ["PERF_ANALYZER"], "-m", model, "-i", self.protocol, "-u", address, "-f", report]
-        command += ["--request-count", str(COUNT), *flags]
+        command += ["--measurement-mode", "count_windows", "--measurement-request-count", str(COUNT)]
+        command += ["--stability-percentage", "1000000", *flags]
         served, failed = self.counts(model)
         environment = os.environ | {"LD_LIBRARY_PATH": os.environ["PERF_ANALYZER_LIBRARIES"]}
         run = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE_S, check=False)
         self.assertEqual(run.returncode, 0, run.stdout + run.stderr)
-        self.assertEqual(self.counts(model), (served + COUNT, failed), run.stdout + run.stderr)
+        now_served, now_failed = self.counts(model)
+        self.assertGreaterEqual(now_served, served + 3 * COUNT, run.stdout + run.stderr)
+        self.assertEqual(now_failed, failed, run.stdout + run.stderr)
         self.assertIn("Successful request count", run.stdout)  # it has read the statistics
         with report.open() as file:
             (row,) = csv.DictReader(file)
