@@ -1,7 +1,7 @@
 """Triton's perf_analyzer, which $PERF_ANALYZER names, and with it Triton's C++ clients.
 
-Its windows end after a count of requests, and any three of them pass for stable, since a busy machine has no steady rate.
-Its --request-count can hang: it discards the replies that come before its first window, and then waits for all of them.
+Its windows end after a count of requests, and any three pass for stable, since a busy machine has no steady rate.
+Its --request-count can hang: it discards the replies that come before its first window, and then waits for them.
 """
 
 import csv
