@@ -44,12 +44,12 @@ static void print_counts(struct buffer *out, const struct stats *stats)
     buffer_puts(out, "]");
 }
 
-static void print_reason(struct buffer *out, const char *key, const char *reason)
+static void print_note(struct buffer *out, const char *key, const char *text)
 {
-    if (!reason[0])
+    if (!text[0])
         return;
     buffer_printf(out, ",\"%s\":", key);
-    json_string_print(out, reason);
+    json_string_print(out, text);
 }
 
 static void print_scheduling(struct buffer *out, const struct version_status *status)
@@ -57,16 +57,16 @@ static void print_scheduling(struct buffer *out, const struct version_status *st
     buffer_printf(out, "\"scheduling\":{\"waiting\":%zu,\"running\":%zu,\"merges\":%s",
                   status->waiting_requests, status->running_requests,
                   status->merges ? "true" : "false");
-    print_reason(out, "reason", status->unmerged_reason);
+    print_note(out, "reason", status->unmerged_reason);
     buffer_printf(out, ",\"pads\":%s", status->pads ? "true" : "false");
-    print_reason(out, "padding_reason", status->unpadded_reason);
+    print_note(out, "padding_reason", status->unpadded_reason);
     buffer_puts(out, ",\"devices\":[");
     for (size_t i = 0; i < status->n_devices; i++) {
         json_separate(out);
         json_string_print(out, status->devices[i]);
     }
     buffer_puts(out, "]");
-    print_reason(out, "device_reason", status->gpu_refusal);
+    print_note(out, "device_reason", status->gpu_refusal);
     buffer_puts(out, "}");
 }
 
@@ -91,14 +91,6 @@ static void print_stats(void *context, struct version *version)
                   version->info->weight_bytes);
     print_scheduling(out, &status);
     buffer_puts(out, "}");
-}
-
-static void print_note(struct buffer *out, const char *key, const char *text)
-{
-    if (!text[0])
-        return;
-    buffer_printf(out, ",\"%s\":", key);
-    json_string_print(out, text);
 }
 
 static void print_devices(struct buffer *out, struct service *service)
