@@ -300,6 +300,14 @@ class Functions(Case):
     def test_an_operator_inside_is_named(self):
         self.assert_refused(self.chain([["F1", "Neg"], ["Mystery"]]), "unsupported: operator Mystery$")
 
+    def test_small_calls_are_charged_for_their_work(self):
+        def doubling(depth):
+            return self.chain([[f"F{index + 1}"] * 2 for index in range(depth)] + [["Identity"]])
+
+        load(doubling(13), "y")
+        self.check({"x": np.float32([3])}, y=[3])
+        self.assert_refused(doubling(17), "expand too far")
+
     def test_expansion_is_bounded(self):
         graph = self.chain([[f"F{index + 1}"] * 2 for index in range(40)])
         leaf = Graph()

@@ -94,7 +94,7 @@ bool function_resolve_attributes(struct onnx_node *node, struct wire_memory *mem
         node->attributes[n_kept++] = attribute;
     }
     node->n_attributes = n_kept;
-    return true;
+    return scope_spend(node->scope, memory->used_bytes);
 }
 
 static bool offer(struct onnx_call *call, struct onnx_attribute *attribute, struct error *err)

@@ -417,7 +417,10 @@ static bool lower_range(struct onnx_scope *scope, struct file_node *first, struc
 
 bool scope_lower_nodes(struct onnx_scope *scope, struct span message, uint32_t field_number)
 {
+    /* Small nodes take far longer than their bytes say, so what a call repeats is also charged at
+     * its decoded size. */
     return scope_spend(scope, message.size) && define_nodes(scope, message, field_number) &&
+           (!scope->call || scope_spend(scope, scope->memory.used_bytes)) &&
            lower_range(scope, scope->first_node, NULL);
 }
 
