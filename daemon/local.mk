@@ -9,6 +9,8 @@ include %D%/util/local.mk
 include %D%/image/local.mk
 include %D%/vision/local.mk
 include %D%/settings/local.mk
+include %D%/scheduler/local.mk
+include %D%/model/local.mk
 include %D%/service/local.mk
 include %D%/repository/local.mk
 include %D%/net/local.mk

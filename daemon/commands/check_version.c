@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "daemon/service/ensemble.h"
+#include "daemon/model/ensemble.h"
 
 struct checking {
     const struct settings *settings;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "config.h"
-#include "daemon/service/model_config.h"
+#include "daemon/model/model_config.h"
 
 /* Probes. */
 

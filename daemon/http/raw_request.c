@@ -1,7 +1,7 @@
 #include "daemon/http/raw_request.h"
 
 #include "daemon/image/image.h"
-#include "daemon/service/model_config.h"
+#include "daemon/model/model_config.h"
 #include "daemon/service/request_wire.h"
 
 /* A batch is one row, as in Triton, unless nothing else can vary. */

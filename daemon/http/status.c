@@ -2,9 +2,9 @@
 
 #include "config.h"
 #include "daemon/http/waking.h"
+#include "daemon/model/model_config.h"
 #include "daemon/monitor/metrics.h"
 #include "daemon/monitor/stats_json.h"
-#include "daemon/service/model_config.h"
 #include "daemon/util/json_text.h"
 #include "daemon/vision/vision.h"
 

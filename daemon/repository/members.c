@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "daemon/model/ensemble.h"
 #include "daemon/repository/state.h"
-#include "daemon/service/ensemble.h"
 #include "daemon/util/log.h"
 
 /* Joining. */

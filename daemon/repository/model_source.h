@@ -1,7 +1,7 @@
 /* daemon/repository/model_source.h: a model on disk with its settings: what to load, and how. */
 #pragma once
+#include "daemon/model/version.h"
 #include "daemon/repository/catalog.h"
-#include "daemon/service/version.h"
 #include "daemon/settings/triton_config.h"
 #include "daemon/util/json_file.h"
 

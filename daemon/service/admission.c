@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "daemon/model/ensemble.h"
 #include "daemon/service/dispatch.h"
-#include "daemon/service/ensemble.h"
 #include "daemon/service/likeness.h"
 #include "daemon/service/photo.h"
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/half.h"
-#include "daemon/service/model_config.h"
+#include "daemon/model/model_config.h"
 
 /* Holds the largest double as %f, an index and the colons. */
 enum { NUMBERS_BYTES = 352 };

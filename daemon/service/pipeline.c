@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "daemon/model/ensemble.h"
 #include "daemon/service/dispatch.h"
-#include "daemon/service/ensemble.h"
 
 /* How many brief steps may run on the submitting thread, which is an event loop. */
 enum { STEPS_IN_PLACE = 8 };

@@ -4,8 +4,8 @@
  * hands it to service_submit. Messages lack the model's name until they are in the reply. */
 #pragma once
 #include "base/region.h"
+#include "daemon/model/version.h"
 #include "daemon/service/shm.h"
-#include "daemon/service/version.h"
 #include "daemon/vision/findings.h"
 #include "protocol/byte_strings.h"
 

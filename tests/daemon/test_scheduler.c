@@ -1,6 +1,6 @@
 /* The scheduler's policy, on a fake clock and fake costs. */
 #include "base/clock.h"
-#include "daemon/service/scheduler.h"
+#include "daemon/scheduler/scheduler.h"
 #include "tests/support/test.h"
 
 enum { MAX_ROWS = 32, TICKETS = 256 };

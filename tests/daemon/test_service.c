@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "daemon/model/ensemble.h"
 #include "daemon/service/dispatch.h"
-#include "daemon/service/ensemble.h"
 #include "daemon/service/request_wire.h"
 #include "tests/support/graph_text.h"
 

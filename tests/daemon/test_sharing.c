@@ -1,6 +1,6 @@
 /* One queue for the CPU and the GPUs, played through on a fake clock with fake devices. */
 #include "base/clock.h"
-#include "daemon/service/scheduler.h"
+#include "daemon/scheduler/scheduler.h"
 #include "tests/support/test.h"
 
 enum { CORES = 4, SLOTS = 3, GPUS = 2, WORKERS = CORES + GPUS * SLOTS, TICKETS = 4096 };

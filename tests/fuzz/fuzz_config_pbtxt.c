@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "daemon/service/model_config.h"
+#include "daemon/model/model_config.h"
 #include "daemon/settings/triton_config.h"
 #include "tests/fuzz/target.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "daemon/service/ensemble.h"
+#include "daemon/model/ensemble.h"
 #include "daemon/service/service.h"
 #include "daemon/settings/triton_config.h"
 #include "tests/fuzz/target.h"

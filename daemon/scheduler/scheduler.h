@@ -1,9 +1,9 @@
-/* daemon/service/scheduler.h: which waiting requests run next, where, and together. It is a pure
+/* daemon/scheduler/scheduler.h: which waiting requests run next, where, and together. It is a pure
  * policy: it has no threads, locks, clock or allocations, and knows a request only by its ticket.
  */
 #pragma once
 #include "base/list.h"
-#include "daemon/service/ledger.h"
+#include "daemon/scheduler/ledger.h"
 
 #define NO_DEADLINE UINT64_MAX
 

@@ -1,7 +1,7 @@
-/* daemon/service/model_config.h: a version's completed configuration, as Triton's clients read it.
+/* daemon/model/model_config.h: a version's completed configuration, as Triton's clients read it.
  * It tells how the version is really served, whichever file said so, or none. */
 #pragma once
-#include "daemon/service/version.h"
+#include "daemon/model/version.h"
 
 /* Both append, and leave lack of memory in `out->failed`. */
 

@@ -1,7 +1,7 @@
-/* daemon/service/ledger.h: one model's measured costs, by device and by kind of request. Start from
- * {0}. */
+/* daemon/scheduler/ledger.h: one model's measured costs, by device and by kind of request. Start
+ * from {0}. */
 #pragma once
-#include "daemon/service/cost.h"
+#include "daemon/scheduler/cost.h"
 
 enum { LEDGER_PAGES = 24 }; /* the one that was opened longest ago makes way */
 

@@ -1,4 +1,4 @@
-#include "daemon/service/version.h"
+#include "daemon/model/version.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "daemon/service/ensemble.h"
+#include "daemon/model/ensemble.h"
 
 static bool index_ports(struct name_map *map, const struct port *ports, size_t count)
 {

@@ -1,4 +1,4 @@
-#include "daemon/service/brevity.h"
+#include "daemon/model/brevity.h"
 
 #include "base/clock.h"
 

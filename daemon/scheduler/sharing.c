@@ -1,4 +1,4 @@
-#include "daemon/service/sharing.h"
+#include "daemon/scheduler/sharing.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/service/stats.h"
+#include "daemon/model/stats.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* daemon/service/stats.h: cumulative counts and times of one model version, as Triton defines them.
+/* daemon/model/stats.h: cumulative counts and times of one model version, as Triton defines them.
  */
 #pragma once
 #include <stddef.h>

@@ -1,10 +1,10 @@
-/* daemon/service/version.h: one loaded version of a model. Its model never changes, and it lives
+/* daemon/model/version.h: one loaded version of a model. Its model never changes, and it lives
  * for as long as the repository or a request refers to it. */
 #pragma once
 #include "base/name_map.h"
-#include "daemon/service/brevity.h"
-#include "daemon/service/scheduler.h"
-#include "daemon/service/stats.h"
+#include "daemon/model/brevity.h"
+#include "daemon/model/stats.h"
+#include "daemon/scheduler/scheduler.h"
 #include "daemon/settings/model_settings.h"
 #include "daemon/util/task.h"
 #include "engine/model.h"

@@ -1,6 +1,6 @@
-#include "daemon/service/scheduler.h"
+#include "daemon/scheduler/scheduler.h"
 
-#include "daemon/service/gathering.h"
+#include "daemon/scheduler/gathering.h"
 
 /* One request's values could agree by chance. */
 enum { AGREEMENTS_TO_PAD = 3 };

@@ -1,7 +1,7 @@
-/* daemon/service/gathering.h: the scheduler's choice of the tickets that join the one whose turn it
- * is. */
+/* daemon/scheduler/gathering.h: the scheduler's choice of the tickets that join the one whose turn
+ * it is. */
 #pragma once
-#include "daemon/service/sharing.h"
+#include "daemon/scheduler/sharing.h"
 
 struct gathering {
     const struct scheduler *scheduler;

@@ -1,10 +1,10 @@
-#include "daemon/service/ensemble.h"
+#include "daemon/model/ensemble.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/mem.h"
-#include "daemon/service/model_config.h"
+#include "daemon/model/model_config.h"
 #include "daemon/util/spelling.h"
 #include "daemon/vision/vision.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/service/cost.h"
+#include "daemon/scheduler/cost.h"
 
 #include <math.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "daemon/service/model_config.h"
+#include "daemon/model/model_config.h"
 
 #include <string.h>
 

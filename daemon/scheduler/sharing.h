@@ -1,7 +1,7 @@
-/* daemon/service/sharing.h: the scheduler's choice between the CPU and the GPUs, for a queue that
+/* daemon/scheduler/sharing.h: the scheduler's choice between the CPU and the GPUs, for a queue that
  * may use both. A ticket goes where the measured costs say that it ends sooner. */
 #pragma once
-#include "daemon/service/scheduler.h"
+#include "daemon/scheduler/scheduler.h"
 
 struct offer {
     struct ticket *ticket; /* NULL if none is for that lane */

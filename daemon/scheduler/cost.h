@@ -1,4 +1,4 @@
-/* daemon/service/cost.h: what a row costs at each batch size, learned from real runs, and which
+/* daemon/scheduler/cost.h: what a row costs at each batch size, learned from real runs, and which
  * size to use next. Sizes fall in classes: 1, 2, 3 to 4, 5 to 8, and so on. Start from {0}. */
 #pragma once
 #include <stddef.h>

@@ -1,9 +1,9 @@
-/* daemon/service/ensemble.h: an ensemble's steps, checked and joined to the versions that run them.
+/* daemon/model/ensemble.h: an ensemble's steps, checked and joined to the versions that run them.
  *
  * It never changes, and holds references to those members. When one is replaced, the ensemble's
  * version gets a new one of these, and a request that has begun ends on the old. */
 #pragma once
-#include "daemon/service/version.h"
+#include "daemon/model/version.h"
 
 /* Steps count those of nested ensembles, once for each use. */
 enum { MAX_ENSEMBLE_DEPTH = 8, MAX_ENSEMBLE_STEPS = 1024 };

@@ -1,4 +1,4 @@
-#include "daemon/service/gathering.h"
+#include "daemon/scheduler/gathering.h"
 
 /* A trial runs each member twice. */
 enum { MERGING_TRIAL_TICKETS = 2, PADDING_TRIAL_TICKETS = 4 };

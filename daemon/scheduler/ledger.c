@@ -1,4 +1,4 @@
-#include "daemon/service/ledger.h"
+#include "daemon/scheduler/ledger.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-/* daemon/service/brevity.h: which of a model's bindings are known to run in a few microseconds, and
+/* daemon/model/brevity.h: which of a model's bindings are known to run in a few microseconds, and
  * so cost less to run on an event loop than to hand to a worker. Start from {0}. */
 #pragma once
 #include "engine/model.h"
