@@ -287,7 +287,7 @@ static bool build_stages(struct builder *builder, struct error *err)
     }
     for (const struct value *value = graph->newest; value; value = value->older) {
         struct tensor tensor = value_tensor(value);
-        routine->weight_bytes += value->is_constant && tensor.data ? tensor_bytes(&tensor) : 0;
+        routine->weight_bytes += tensor.data ? tensor_bytes(&tensor) : 0;
     }
     return !graph_failed(graph) || error_no_memory(err);
 }

@@ -6,7 +6,7 @@ static size_t count_weight_bytes(const struct graph *graph) /* NOLINT(misc-no-re
     size_t total = 0;
     for (const struct value *value = graph->newest; value; value = value->older) {
         struct tensor tensor = value_tensor(value);
-        if (value->is_constant && tensor.data)
+        if (tensor.data)
             total += shape_count(&tensor.shape) * MAX(dtype_size(tensor.dtype), sizeof(float));
     }
     for (const struct graph *child = graph->newest_child; child; child = child->older_sibling)

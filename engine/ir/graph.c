@@ -102,8 +102,7 @@ static struct value *new_value(struct graph *graph, const struct type *type)
     struct value *value = graph_alloc(graph, 1, sizeof *value);
     if (!value)
         return NULL;
-    *value = (struct value){.id = graph->n_values++, .type = *type, .older = graph->newest};
-    graph->newest = value;
+    *value = (struct value){.id = graph->n_values++, .type = *type};
     return value;
 }
 
@@ -188,6 +187,8 @@ struct value *graph_constant(struct graph *graph, enum dtype dtype, const struct
         data[i] = data[i] != 0;
     value->type.data = data;
     value->is_constant = true;
+    value->older = graph->newest;
+    graph->newest = value;
     return value;
 }
 
@@ -401,9 +402,15 @@ static void remove_unused(struct graph *graph)
         if (is_unused(node))
             remove_node(graph, node);
     }
-    for (struct value *value = graph->newest; value; value = value->older)
-        if (!value->n_uses)
+    /* Passes leave most constants dead, and later sweeps would miss the cache on each. */
+    for (struct value **link = &graph->newest, *value; (value = *link);) {
+        if (value->n_uses) {
+            link = &value->older;
+        } else {
             value_release_data(value);
+            *link = value->older;
+        }
+    }
 }
 
 bool graph_sweep(struct graph *graph, void (*visit)(struct graph *, struct node *, void *context),

@@ -16,7 +16,7 @@ struct value {
     size_t n_uses;         /* by nodes and as an output */
     bool is_constant;      /* then it owns type.data, until that is released */
     struct value *replacement;
-    struct value *older; /* all of the graph's values form a list */
+    struct value *older; /* the graph's constants form a list, until nothing uses them */
 };
 
 struct node {

@@ -457,8 +457,8 @@ static void start(struct tracker *tracker, const struct graph *graph, size_t mas
     tracker->max_tokens = INT64_MAX;
     for (const struct value *value = graph->newest; value; value = value->older) {
         struct fact *fact = &tracker->facts[value->id];
-        *fact = (struct fact){.type = value->type, .is_stable = value->is_constant};
-        if (!value->is_constant || !value->type.data || !type_is_single(&value->type))
+        *fact = (struct fact){.type = value->type, .is_stable = true};
+        if (!value->type.data || !type_is_single(&value->type))
             continue;
         fact->elements.content = CONTENT_UNIFORM;
         for (int which = MASKED; which <= KEPT; which++)
@@ -466,7 +466,7 @@ static void start(struct tracker *tracker, const struct graph *graph, size_t mas
     }
     for (size_t i = 0; i < graph->n_inputs; i++) {
         struct fact *fact = &tracker->facts[graph->inputs[i].value->id];
-        fact->is_stable = true;
+        *fact = (struct fact){.type = graph->inputs[i].value->type, .is_stable = true};
         fact->type.dims[0] = dim_is_const(fact->type.dims[0]) ? fact->type.dims[0] : rows;
         fact->type.dims[1] = tokens;
     }

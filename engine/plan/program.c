@@ -2,11 +2,9 @@
 
 #include "base/mem.h"
 
-static const size_t unnumbered = SIZE_MAX;
-
 static void number_value(struct program *program, struct value *value)
 {
-    if (!value || value->id != unnumbered)
+    if (!value || (value->id < program->n_values && program->values[value->id] == value))
         return;
     value->id = program->n_values++;
     program->values[value->id] = value;
@@ -26,8 +24,6 @@ static bool list_nodes_and_values(struct program *program)
     if (graph_failed(graph))
         return false;
 
-    for (struct value *value = graph->newest; value; value = value->older)
-        value->id = unnumbered;
     for (size_t i = 0; i < graph->n_inputs; i++)
         number_value(program, graph->inputs[i].value);
     for (const struct node *node = graph->first; node; node = node->next) {
