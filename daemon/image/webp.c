@@ -1,5 +1,6 @@
 /* WebP, through libwebp. It is given only the first frame, and its plane of alpha only if that is
  * wanted, so that the rest costs nothing. */
+#include <errno.h>
 #include <string.h>
 #include <webp/decode.h>
 
@@ -127,21 +128,22 @@ static bool feed(const struct decoding *decoding, WebPDecoderConfig *config)
     if (!webp)
         return error_no_memory(decoding->err);
     VP8StatusCode status = VP8_STATUS_SUSPENDED;
+    errno = 0;
     for (size_t shown = 0; status == VP8_STATUS_SUSPENDED && shown < size_bytes;) {
         shown = MIN(shown + STEP_BYTES, size_bytes);
         status = decoder_may_go_on(decoding) ? WebPIUpdate(webp, image->bytes + start, shown)
                                              : VP8_STATUS_USER_ABORT;
     }
+    /* The library reports some failed allocations as corruption, and some corruption as an abort.
+     */
+    bool lacked_memory = status == VP8_STATUS_OUT_OF_MEMORY || errno == ENOMEM;
     WebPIDelete(webp);
-    switch (status) {
-    case VP8_STATUS_OK:
+    if (status == VP8_STATUS_OK)
         return true;
-    case VP8_STATUS_OUT_OF_MEMORY:
+    if (lacked_memory)
         return error_no_memory(decoding->err);
-    default: /* the library reports some corrupt planes of alpha as aborts too */
-        return decoder_may_go_on(decoding) &&
-               decoder_corrupt(image, "its pixels cannot be decoded", decoding->err);
-    }
+    return decoder_may_go_on(decoding) &&
+           decoder_corrupt(image, "its pixels cannot be decoded", decoding->err);
 }
 
 static bool decode_webp(const struct decoding *decoding)

@@ -117,7 +117,7 @@ static void print_devices(struct metrics_writer *writer, struct service *service
                       status.fallback_reason[0] != '\0');
 }
 
-/* Both are left out while there is no descriptor to read them with. */
+/* Both are left out while there is no descriptor or memory to read them with. */
 static void print_process_files(struct metrics_writer *writer)
 {
     char text[128];

@@ -95,6 +95,12 @@ static struct name name_of_loose_file(const char *path)
     return realpath(folder, real_folder) && real_folder[1] ? last_part(real_folder) : name;
 }
 
+static bool refuse_unread(const char *what, int fault, struct error *err)
+{
+    return fault == ENOMEM ? error_no_memory(err)
+                           : error_set(err, ERROR_IO, "%s: %s", what, strerror(fault));
+}
+
 /* The files that claim one name. */
 struct search {
     struct region *memory;
@@ -107,6 +113,7 @@ struct search {
     bool is_in_folder;
     const char *config_name; /* of --model-config-name, or NULL */
     const char *config_home; /* the first repository where the name has a config.pbtxt */
+    int fault;               /* the errno of a folder of versions that could not be listed */
 };
 
 static void search_clear(struct search *search)
@@ -159,9 +166,13 @@ static DIR *open_folder(struct footprint *folders, const char *path)
 
 static void claim_versions(struct search *search, const char *folder)
 {
-    DIR *listing = is_folder(folder) ? open_folder(search->folders, folder) : NULL;
-    if (!listing)
+    if (!is_folder(folder))
         return;
+    DIR *listing = open_folder(search->folders, folder);
+    if (!listing) {
+        search->fault = errno == ENOENT ? search->fault : errno;
+        return;
+    }
     char path[PATH_MAX];
     size_t before = search->count;
     for (const struct dirent *item; (errno = 0, item = readdir(listing));) {
@@ -174,10 +185,11 @@ static void claim_versions(struct search *search, const char *folder)
         format_path(path, "%s/%s/model", folder, item->d_name);
         claim_version(search, path, version);
     }
-    bool is_whole = errno == 0;
+    int fault = errno;
     closedir(listing);
     format_path(path, "%s/model", folder);
-    if (!is_whole) { /* the highest may be among those that we missed */
+    if (fault) { /* the highest may be among those that we missed */
+        search->fault = fault;
         search->count = before;
         search->files.size = MIN(search->files.size, before * sizeof(struct model_file));
     } else if (search->count == before) {
@@ -274,7 +286,7 @@ static bool list_version_folders(struct catalog_model *model, struct error *err)
     SCOPED(search) search = {.memory = &model->memory};
     DIR *listing = opendir(model->folder);
     if (!listing)
-        return error_set(err, ERROR_IO, "%s: %s", model->folder, strerror(errno));
+        return refuse_unread(model->folder, errno, err);
     for (const struct dirent *item; (errno = 0, item = readdir(listing));) {
         char path[PATH_MAX];
         int64_t version;
@@ -285,7 +297,7 @@ static bool list_version_folders(struct catalog_model *model, struct error *err)
     int fault = errno;
     closedir(listing);
     if (fault)
-        return error_set(err, ERROR_IO, "%s: %s", model->folder, strerror(fault));
+        return refuse_unread(model->folder, fault, err);
     model->version_folders = region_copy(&model->memory, search.files.data, search.files.size, 1);
     if (!model->version_folders || search.files.failed)
         return error_no_memory(err);
@@ -351,6 +363,8 @@ bool catalog_find(const struct settings *settings, const char *name, struct cata
                          name);
     for (size_t i = 0; i < settings->repositories.count; i++)
         claim_in_repository(&search, settings->repositories.items[i], name);
+    if (search.count == 0 && search.fault)
+        return refuse_unread(name, search.fault, err);
     if (search.count == 0) {
         search.home = search.config_home;
         search.is_in_folder = true;
@@ -390,7 +404,7 @@ static bool list_loose_file(const char *path, struct region *memory, struct text
 {
     struct stat status;
     if (stat(path, &status) != 0)
-        return error_set(err, ERROR_IO, "%s: %s", path, strerror(errno));
+        return refuse_unread(path, errno, err);
     if (S_ISDIR(status.st_mode))
         return error_set(err, ERROR_INVALID, "%s is a folder; give it to --model-repository", path);
     return text_list_append(names, name_of_loose_file(path).text, memory, err);
@@ -401,6 +415,8 @@ static bool list_repository(const struct settings *settings, const char *reposit
                             struct footprint *folders, struct error *err)
 {
     DIR *listing = open_folder(folders, repository);
+    if (!listing && errno == ENOMEM)
+        return error_no_memory(err);
     if (!listing)
         return error_set(err, ERROR_IO, "model repository %s: %s", repository, strerror(errno));
     bool ok = true;
@@ -414,8 +430,11 @@ static bool list_repository(const struct settings *settings, const char *reposit
             drop_suffix(&name);
         SCOPED(search) search = {.folders = folders, .config_name = settings->model_config_name};
         claim_in_repository(&search, repository, name.text);
-        ok = (search.count == 0 && !search.config_home) ||
-             text_list_append(names, name.text, memory, err);
+        /* A shortage would hide good models. A fault of the folder's own hides only itself. */
+        if (search.fault == ENOMEM || search.fault == EMFILE || search.fault == ENFILE)
+            ok = refuse_unread(path, search.fault, err);
+        else if (search.count || search.config_home)
+            ok = text_list_append(names, name.text, memory, err);
     }
     closedir(listing);
     return ok;

@@ -6,4 +6,5 @@ check_PROGRAMS += %D%/starve_engine %D%/starved_inferd
 
 safety_tests = %D%/test_bounds.py %D%/test_lack_of_memory.py
 TESTS += $(safety_tests)
-EXTRA_DIST += $(safety_tests) tests/support/flow_models.py tests/support/graph_shapes.py
+EXTRA_DIST += $(safety_tests) tests/support/flow_models.py tests/support/graph_shapes.py \
+	tests/support/photos.py

@@ -1,6 +1,6 @@
-"""Each allocation fails in turn. Only the call that meets it may fail, and it says why.
+"""Each allocation fails in turn, in the daemon also those of its libraries.
 
-Under the sanitizers, the programs also end without a leak.
+Only the call that meets it may fail, and it says why. Under the sanitizers, the programs also end without a leak.
 """
 
 import gzip
@@ -10,6 +10,7 @@ import json
 import os
 import re
 import socket
+import ssl
 import struct
 import subprocess
 import tempfile
@@ -20,10 +21,12 @@ from unittest import mock
 
 import numpy as np
 from support import frames, grpc_client, vision
+from support.certificates import make_pair
 from support.daemon import Client, Daemon, Refused, encode_request, wait_until
 from support.ensembles import chain, put_ensemble
 from support.flow_models import onnx_flow, tflite_flow
 from support.onnx_writer import Graph, field
+from support.photos import PHOTOS
 from support.random_tflite import random_tflite
 from support.repository import put
 from support.serving import count_descriptors, rows, scaling_model
@@ -63,12 +66,14 @@ class NoMemory(Exception):
 
 
 class StarvedTest(unittest.TestCase):
+    tls = None
+
     @classmethod
-    def setUpClass(cls):
+    def setUpClass(cls, *arguments):
         folder = tempfile.TemporaryDirectory()
         cls.addClassCleanup(folder.cleanup)
         with mock.patch.dict(os.environ, INFERD=str(PROGRAMS / "starved_inferd"), STARVER_SOCKET=f"{folder.name}/s"):
-            cls.daemon = Daemon("--threads", 2, "--device", "cpu", "--grpc-port", 0)
+            cls.daemon = Daemon("--threads", 2, "--device", "cpu", "--grpc-port", 0, *arguments, tls=cls.tls)
         cls.addClassCleanup(cls.daemon.stop)
         cls.starver = socket.socket(socket.AF_UNIX)
         cls.addClassCleanup(cls.starver.close)
@@ -115,13 +120,13 @@ class StarvedTest(unittest.TestCase):
     def ask(self, path, body=None, headers=None):
         """POST if there is a body. Return the answer's."""
         try:
-            with Client(self.daemon.port) as client:
+            with Client(self.daemon.port, tls=self.tls) as client:
                 body, headers = client.send("GET" if body is None else "POST", path, body, headers)
             return gzip.decompress(body) if headers["Content-Encoding"] else body
         except Refused as refused:
             self.assertEqual((refused.status, refused.code), (503, "no_memory"), str(refused))
             raise NoMemory from refused
-        except (ConnectionError, http.client.IncompleteRead) as closed:
+        except (ConnectionError, ssl.SSLError, http.client.IncompleteRead) as closed:
             raise NoMemory from closed
 
     def starve_http(self, *request, **steps):
@@ -150,12 +155,23 @@ class Http(StarvedTest):
         self.starve_http("/v2/models/colours/classify", *vision.form(('name="image"; filename="a.png"', image)))
         self.starve_http("/v2/models/colours/infer", *vision.encode_images([image, image]))
 
+    def test_each_image_decoder(self):
+        """Up to 1.3.2, libwebp crashes if it cannot allocate a lossless stream's codes. Alpha is such a stream."""
+        vision.install(self.daemon, "mirror", vision.mirror_model(), image="raw")
+        for name in sorted(PHOTOS.keys() - {"lossless WebP"}):
+            with self.subTest(name):
+                self.starve_http("/v2/models/mirror/infer", *vision.encode_images([PHOTOS[name]]))
+
     def test_questions(self):
+        self.daemon.add("idle", scaling_model(3))
         for path in ["/v2", "/v2/models/double", "/v2/models/double/config", "/v1/models/double/metadata"]:
             self.starve_http(path)
         self.starve_http("/v2/repository/index", '{"ready": true}')
+        self.starve_http("/v2/repository/index", "{}")
         self.starve(lambda: list(json.loads(self.ask("/v2/models/stats"))))
-        self.starve(lambda: self.ask("/metrics").count(b"# TYPE"))
+        self.starve(
+            lambda: re.findall(rb"# TYPE (?!process_)\w+", self.ask("/metrics"))
+        )  # those of /proc may be left out
 
 
 class Socket(StarvedTest):
@@ -190,27 +206,46 @@ class Socket(StarvedTest):
         self.starve(lambda: self.converse(*calls))
 
 
-class Grpc(StarvedTest):
-    def call(self, method, message):
+class GrpcTest(StarvedTest):
+    def call(self, method, message, tls=None):
         try:
-            with grpc_client.Channel(grpc_client.grpc_port(self.daemon)) as channel:
+            with grpc_client.Channel(grpc_client.grpc_port(self.daemon), tls=tls) as channel:
                 reply = channel.call(method, message)
         except grpc_client.Failed as failed:
             self.assertRegex(str(failed), "out of memory" if failed.status else "^$")
             raise NoMemory from failed
-        except (ConnectionError, EOFError) as closed:
+        except (ConnectionError, ssl.SSLError, EOFError) as closed:
             raise NoMemory from closed
         if method == "ModelStreamInfer" and reply[1]:
             self.assertIn(b"out of memory", reply[1][0])
             raise NoMemory
         return {number: values for number, values in reply.items() if values}
 
+
+class Grpc(GrpcTest):
     def test_calls(self):
         request, name = grpc_client.infer_request("double", rows(1, 2), request_id="a"), field(1, "double")
         calls = {"ModelInfer": request, "ModelStreamInfer": request, "ModelMetadata": name, "ModelConfig": name}
         for method, message in {**calls, "RepositoryIndex": b""}.items():
             with self.subTest(method):
                 self.starve(partial(self.call, method, message))
+
+
+class Tls(GrpcTest):
+    @classmethod
+    def setUpClass(cls):
+        folder = tempfile.TemporaryDirectory()
+        cls.addClassCleanup(folder.cleanup)
+        chain_file, key_file = make_pair(Path(folder.name), "server", days=90)
+        cls.tls, cls.grpc_tls = (ssl.create_default_context(cafile=chain_file) for _ in range(2))
+        cls.grpc_tls.set_alpn_protocols(["h2"])
+        super().setUpClass("--tls-cert", chain_file, "--tls-key", key_file)
+
+    def test_http(self):
+        self.starve_http("/v2/models/double/infer", *encode_request(rows(1)))
+
+    def test_grpc(self):
+        self.starve(partial(self.call, "ModelInfer", grpc_client.infer_request("double", rows(1)), self.grpc_tls))
 
 
 class Repository(StarvedTest):
