@@ -78,12 +78,13 @@ static struct conv_filter filter_of(const struct tensor *weights, const void *at
 
 static size_t packed_bytes(const struct conv_filter *filter, const struct kernels *kernels)
 {
-    return round_up(conv_gemm_f32.packed_bytes(filter, kernels), MEM_ALIGNMENT);
+    struct panels panels = panels_of(filter, kernels);
+    return round_up(panels_columns(&panels) * filter->depth * sizeof(float), MEM_ALIGNMENT);
 }
 
 static void pack(const struct conv_filter *filter, const struct kernels *kernels, void *packed)
 {
-    conv_gemm_f32.pack(filter, kernels, memset(packed, 0, packed_bytes(filter, kernels)));
+    panels_pack_f32(filter, kernels, memset(packed, 0, packed_bytes(filter, kernels)));
 }
 
 static bool prepare(const struct node *node, const struct kernels *kernels, struct prepared *out,

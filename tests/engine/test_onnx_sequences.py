@@ -69,6 +69,10 @@ class Recurrent(NodeCase):
         for kind in GATES:
             self.compare(kind, layer(kind, batch=14, size=83))
 
+    def test_narrow_states_of_even_size(self):
+        for kind, size in itertools.product(GATES, [2, 16, 24]):
+            self.compare(kind, layer(kind, size=size))
+
     def test_a_sequence_that_takes_several_tasks(self):
         self.compare("LSTM", layer("LSTM", steps=90, batch=1, size=256)[:4])
 

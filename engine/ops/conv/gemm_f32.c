@@ -46,19 +46,10 @@ static void pack_pairs(const struct conv_filter *filter, const struct kernels *k
 
 static void pack(const struct conv_filter *filter, const struct kernels *kernels, void *packed)
 {
-    if (is_paired(filter, kernels)) {
+    if (is_paired(filter, kernels))
         pack_pairs(filter, kernels, packed);
-        return;
-    }
-    struct panels panels = panels_of(filter, kernels);
-    size_t size = conv_filter_size(filter);
-    for (size_t p = 0; p < panels.count; p++) {
-        struct panel panel = panel_at(&panels, p);
-        const float *from = (const float *)filter->weights.data + panel.first_filter * size;
-        kernels->transpose.of_32_bits((float *)packed + panel.first_column * size,
-                                      (ptrdiff_t)panel.columns, from, (ptrdiff_t)size,
-                                      panel.filters, size);
-    }
+    else
+        panels_pack_f32(filter, kernels, packed);
 }
 
 struct product {

@@ -34,6 +34,18 @@ struct panel panel_at(const struct panels *panels, size_t index)
     };
 }
 
+void panels_pack_f32(const struct conv_filter *filter, const struct kernels *kernels, float *to)
+{
+    struct panels panels = panels_of(filter, kernels);
+    size_t size = conv_filter_size(filter);
+    for (size_t p = 0; p < panels.count; p++) {
+        struct panel panel = panel_at(&panels, p);
+        const float *from = (const float *)filter->weights.data + panel.first_filter * size;
+        kernels->transpose.of_32_bits(to + panel.first_column * size, (ptrdiff_t)panel.columns,
+                                      from, (ptrdiff_t)size, panel.filters, size);
+    }
+}
+
 struct tiling tiling_plan(const struct conv_job *job, size_t rows, size_t depth, size_t row_bytes,
                           size_t max_rows)
 {

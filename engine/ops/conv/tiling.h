@@ -26,6 +26,9 @@ static inline size_t panels_columns(const struct panels *panels)
     return panels->count / panels->per_group * panels->group_vectors * panels->lanes;
 }
 
+/* Writes a float filter as panels_columns * conv_filter_size numbers, but leaves the padding. */
+void panels_pack_f32(const struct conv_filter *filter, const struct kernels *kernels, float *to);
+
 /* A task is a block of rows, by a run of panels. */
 struct tiling {
     struct panels panels;
