@@ -126,6 +126,14 @@ static double float_function(const struct unary *function, double x)
         return gated(x, (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x))) / 2);
     case UNARY_SOFTPLUS:
         return fmax(x, 0) + log1p(exp(-fabs(x)));
+    case UNARY_SOFTSIGN:
+        return isinf(x) ? copysign(1, x) : x / (1 + fabs(x));
+    case UNARY_AFFINE:
+        return alpha * x + beta;
+    case UNARY_SCALED_TANH:
+        return alpha * tanh(beta * x);
+    case UNARY_THRESHOLD:
+        return x <= alpha ? 0 : x;
     case UNARY_RECIPROCAL:
         return 1 / x;
     case UNARY_NEG:

@@ -61,7 +61,7 @@ static double unary_reference(enum unary_kind kind, double x)
 static void check_unary(const struct kernels *kernels, enum unary_kind kind, const float *x,
                         float *y, size_t n)
 {
-    /* Most are accurate relative to their result, down to where exp flushes to zero. These four
+    /* Most are accurate relative to their result, down to where exp flushes to zero. These
      * are small where their terms are not. */
     bool cancels = kind == UNARY_HARD_SIGMOID || kind == UNARY_HARD_SWISH || kind == UNARY_GELU ||
                    kind == UNARY_GELU_TANH || kind == UNARY_AFFINE;
@@ -85,6 +85,20 @@ TEST_ROUNDS(unary_agrees_with_libm_at_every_magnitude, N_VECTOR_FAMILIES)
     memcpy(x, edges, sizeof edges);
     for (enum unary_kind kind = 0; kind < UNARY_NOT; kind++)
         check_unary(family_for_round(round), kind, x, y, N);
+}
+
+TEST(doubles_have_every_unary_function)
+{
+    static const double points[] = {-INFINITY, -2.5, -0.5, 0, 0.125, 0.5, 1.5, 3, INFINITY, NAN};
+    for (enum unary_kind kind = 0; kind < UNARY_NOT; kind++) {
+        for (size_t i = 0; i < COUNT_OF(points); i++) {
+            union wide y = {.f = points[i]};
+            wide_unary(&y, 1, DTYPE_F64, &(struct unary){kind, alpha, beta});
+            double want = unary_reference(kind, points[i]); /* rounded to f32 */
+            EXPECT(is_close(y.f, want, FLT_EPSILON, 0), "%s(%g) is %.9g, not %.9g",
+                   unary_kind_name(kind), points[i], y.f, want);
+        }
+    }
 }
 
 TEST_ROUNDS(unary_gives_the_same_bits_in_any_tail_and_in_place, N_VECTOR_FAMILIES)
