@@ -14,7 +14,8 @@ static bool check(const struct inference *q, struct error *err)
     q->out->dtype = DTYPE_I32;
     return check_same_dtype(filter, q->in[CONV_INTEGER_FILTER_ZERO], err) &&
            (!x_zero || check_same_dtype(x, x_zero, err)) &&
-           conv_check(&attrs->window, attrs->groups, filter, err);
+           conv_check(&attrs->window, attrs->groups, filter, err) &&
+           conv_check_per_channel(q->in[CONV_INTEGER_FILTER_ZERO], filter, err);
 }
 
 static bool infer(const struct inference *q, struct error *err)
@@ -24,8 +25,7 @@ static bool infer(const struct inference *q, struct error *err)
     if (x_zero && dim_conflict(type_span(x_zero, 0, x_zero->rank), dim_const(1)))
         return error_set(err, ERROR_INVALID, "the input's zero point is %s, not single",
                          type_text(x_zero).text);
-    return conv_check_per_channel(q->in[CONV_INTEGER_FILTER_ZERO], filter, err) &&
-           conv_infer(&attrs->window, attrs->groups, q->in[CONV_X], filter, NULL, q->out, err);
+    return conv_infer(&attrs->window, attrs->groups, q->in[CONV_X], filter, NULL, q->out, err);
 }
 
 static bool prepare(const struct node *node, const struct kernels *kernels, struct prepared *out,

@@ -17,17 +17,16 @@ static bool check(const struct inference *q, struct error *err)
         q->in[QCONV_ZERO_POINTS]->dtype != filter->dtype || (bias && bias->dtype != DTYPE_I32))
         return error_set(err, ERROR_INVALID, "the scales, zero points or bias have the wrong type");
     return quantized_check(q, 2, attrs->output.to, err) &&
-           conv_check(&attrs->window, attrs->groups, filter, err);
+           conv_check(&attrs->window, attrs->groups, filter, err) &&
+           conv_check_per_channel(q->in[QCONV_SCALES], filter, err) &&
+           conv_check_per_channel(q->in[QCONV_ZERO_POINTS], filter, err);
 }
 
 static bool infer(const struct inference *q, struct error *err)
 {
     const struct qconv_attrs *attrs = q->attrs;
-    const struct type *filter = q->in[QCONV_FILTER];
-    return conv_check_per_channel(q->in[QCONV_SCALES], filter, err) &&
-           conv_check_per_channel(q->in[QCONV_ZERO_POINTS], filter, err) &&
-           conv_infer(&attrs->window, attrs->groups, q->in[QCONV_X], filter, q->in[QCONV_BIAS],
-                      q->out, err);
+    return conv_infer(&attrs->window, attrs->groups, q->in[QCONV_X], q->in[QCONV_FILTER],
+                      q->in[QCONV_BIAS], q->out, err);
 }
 
 static size_t factors_bytes(const struct conv_filter *filter)

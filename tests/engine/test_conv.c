@@ -154,6 +154,16 @@ TEST(empty_sums_give_the_bias)
     }
 }
 
+/* The bias's unknown rank puts the check off until after the weights would be packed. */
+TEST(a_filter_deeper_than_the_image_is_refused)
+{
+    struct tensor in[] = {test_tensor("f32[1,3,3,2] = random"), test_tensor("f32[4] = random")};
+    ASSERT_MENTIONS(test_refusal("input x: f32[1,3,3,2]; input b: f32[...];"
+                                 "const w: f32[4,1,1,3] = random; y = Conv(x, w, b); output y",
+                                 in),
+                    "channels");
+}
+
 TEST(bad_geometry_is_refused_by_name)
 {
     const char *graph =

@@ -191,6 +191,22 @@ TEST_ROUNDS(large_bytes_among_small_ones_give_exact_sums, 8)
     }
 }
 
+TEST(parameters_that_miss_channels_are_refused_before_the_weights_are_packed)
+{
+    static const char *const layers[] = {
+        "y = ConvInteger(x, w, few_zeros) groups=1",
+        "y = QConv(x, w, 1, few_zeros) groups=1 x_scale=1 to=i8 y_scale=1",
+        "y = QConv(x, w, few_scales, zero) groups=1 x_scale=1 to=i8 y_scale=1",
+    };
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        const char *text = test_format(
+            "input x: i8[...]; const w: i8[9,4] = random; const zero: i8[] = 0;"
+            "const few_zeros: i8[2] = 0 0; const few_scales: f32[2] = 1 1; %s; output y",
+            layers[i]);
+        ASSERT_MENTIONS(test_refusal(text, NULL), "not one for each channel");
+    }
+}
+
 TEST(a_huge_factor_saturates_rather_than_wraps)
 {
     check_dense("input x: i8[N,1]; const w: i8[1,1] = 100; const z: i8[] = 0;"

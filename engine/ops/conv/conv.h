@@ -11,7 +11,8 @@ bool conv_check(const struct window *window, int64_t groups, const struct type *
 bool conv_infer(const struct window *window, int64_t groups, const struct type *x,
                 const struct type *filter, const struct type *bias, struct type *y,
                 struct error *err);
-/* Checks that a parameter is single, or one for each output channel. */
+/* Checks that a parameter is single, or one for each output channel. It belongs in `check`: beside
+ * an input of unknown rank, weights are packed before `infer` has run. */
 bool conv_check_per_channel(const struct type *parameter, const struct type *filter,
                             struct error *err);
 /* These suit each operator's table. */

@@ -64,7 +64,8 @@ bool conv_infer(const struct window *window, int64_t groups, const struct type *
 bool conv_check_per_channel(const struct type *parameter, const struct type *filter,
                             struct error *err)
 {
-    return type_is_single(parameter) ||
+    return parameter->rank == RANK_UNKNOWN || filter->rank == RANK_UNKNOWN ||
+           type_is_single(parameter) ||
            !dim_conflict(type_span(parameter, 0, parameter->rank), filter->dims[0]) ||
            error_set(err, ERROR_INVALID, "%s is not one for each channel of the filter %s",
                      type_text(parameter).text, type_text(filter).text);
@@ -113,7 +114,7 @@ bool conv_filter_is_fixed(const struct node *node, int64_t groups, struct conv_f
     if (!node->inputs[1]->is_constant || (!groups && !dim_is_const(channels)))
         return false;
     *filter = conv_filter(&weights, groups, channels.size);
-    return filter->filters > 0 && filter->filters % filter->groups == 0;
+    return filter->filters > 0 && filter->groups > 0 && filter->filters % filter->groups == 0;
 }
 
 struct conv_job conv_job(const struct step *step, const struct window *window,
