@@ -149,6 +149,12 @@ static bool run(const struct step *step, struct error *err UNUSED)
     return true;
 }
 
+static double operations(const struct step *step)
+{
+    return 2.0 * (double)shape_count(&step->in[QLSTM_SUMS].shape) *
+           (double)step->out->shape.dims[2];
+}
+
 static int row_axis(const struct node *node, const int *input_axes)
 {
     int axis = !((const struct qlstm_attrs *)node->attrs)->batch_first;
@@ -172,5 +178,6 @@ const struct op op_qlstm = {
     .check = check,
     .infer = infer,
     .run = run,
+    .operations = operations,
     .row_axis = row_axis,
 };
