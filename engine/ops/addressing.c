@@ -1,17 +1,6 @@
 #include "engine/ops/addressing.h"
 
-#include <inttypes.h>
-
 enum { X, INDICES };
-
-bool addressing_check(const struct inference *q, struct error *err)
-{
-    enum dtype dtype = q->in[INDICES]->dtype;
-    if (dtype != DTYPE_I32 && dtype != DTYPE_I64)
-        return error_set(err, ERROR_UNSUPPORTED, "the indices are %s, not i32 or i64",
-                         dtype_name(dtype));
-    return true;
-}
 
 static bool refuse_shapes(const struct type *x, const struct type *indices, struct error *err)
 {
@@ -194,9 +183,5 @@ bool addresser_locate(struct addresser *addresser, size_t first, size_t count, s
 
 bool addresser_succeeded(const struct addresser *addresser, struct error *err)
 {
-    if (addresser->has_failed)
-        return error_set(err, ERROR_INVALID,
-                         "index %" PRId64 " is out of range for an axis of size %" PRId64,
-                         addresser->bad_index, addresser->bad_size);
-    return true;
+    return !addresser->has_failed || refuse_index(addresser->bad_index, addresser->bad_size, err);
 }

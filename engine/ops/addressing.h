@@ -9,8 +9,6 @@
         ATTR_NAMED("axis", ATTR_KIND_I64, type, axis, NULL),  \
         ATTR_NAMED("batch_axes", ATTR_KIND_I64, type, batch_axes, NULL)
 
-/* A `check` for the indices, which are input 1. */
-bool addressing_check(const struct inference *q, struct error *err);
 /* Gives `picked` the shape of what the indices address. Its rank may stay unknown. */
 bool addressing_infer(const struct addressing *addressing, const struct type *x,
                       const struct type *indices, struct type *picked, struct error *err);

@@ -10,14 +10,6 @@
 enum { QUERIES, KEYS, VALUES, BIAS };
 enum { BLOCK_ROWS = 48, MOST_KEYS = SCRATCH_BYTES / sizeof(float) };
 
-static bool check(const struct inference *q, struct error *err)
-{
-    for (size_t i = 0; i < q->n_in; i++)
-        if (q->in[i] && q->in[i]->dtype != DTYPE_F32)
-            return refuse_dtype(q->in[i]->dtype, err);
-    return true;
-}
-
 static struct dim dim_from_end(const struct type *type, int place)
 {
     return type && type->rank >= place ? type->dims[type->rank - place] : dim_const(1);
@@ -262,7 +254,7 @@ const struct op op_attend = {
     .max_inputs = 4,
     ATTRS(struct attend_attrs, ATTR_F32(struct attend_attrs, scale),
           ATTR_BOOL(struct attend_attrs, zeroes_nan)),
-    .check = check,
+    .check = check_f32_inputs,
     .infer = infer,
     .run = run,
     .workspace_bytes = workspace_bytes,

@@ -8,13 +8,6 @@ static bool check(const struct inference *q, struct error *err)
     return q->out->dtype != DTYPE_NONE || refuse_dtype(DTYPE_NONE, err);
 }
 
-static bool infer(const struct inference *q, struct error *err UNUSED)
-{
-    type_copy_dims(q->out, q->in[0]);
-    view_pass_elements(q);
-    return true;
-}
-
 static bool is_view(const struct step *step)
 {
     return step->in->dtype == step->out->dtype;
@@ -69,7 +62,7 @@ const struct op op_cast = {
     .traits = OP_ELEMENTWISE,
     ATTRS(struct cast_attrs, ATTR_ENUM(struct cast_attrs, to, dtype_attr_name)),
     .check = check,
-    .infer = infer,
+    .infer = view_infer_same,
     .run = run,
     .is_view = is_view,
 };

@@ -52,7 +52,8 @@ static bool infer(const struct inference *q, struct error *err)
 
 struct folding {
     const struct step *step;
-    struct window_axis axes[3]; /* depth, height and width; `out` counts the blocks */
+    struct window_axis
+        axes[MAX_SPATIAL_AXES]; /* depth, height and width; `out` counts the blocks */
 };
 
 /* The block that has its `tap` at that place, or -1. */
@@ -109,13 +110,13 @@ static bool run(const struct step *step, struct error *err)
     const struct shape *y = &step->out->shape;
     struct operands operands;
     const struct type *sizes = operands_of_step(&operands, step)[BLOCK_SIZES];
-    struct folding folding = {step, {{1, 1, 1, 1, 1, 0, 0}}};
+    struct folding folding = {step, {window_unit_axis()}};
     for (int axis = 0; axis < sliding->n_axes; axis++) {
         struct window window = sliding_axis(sliding, axis);
         struct dim block = type_element(sizes, (size_t)axis), count;
         if (!window_infer(&window, 0, dim_const(y->dims[2 + axis]), block, false, &count, err))
             return false;
-        folding.axes[3 - sliding->n_axes + axis] =
+        folding.axes[MAX_SPATIAL_AXES - sliding->n_axes + axis] =
             window_resolve(&window, 0, y->dims[2 + axis], block.size, count.size);
     }
     size_t rows = shape_span(y, 0, y->rank - 1);

@@ -31,35 +31,28 @@ static bool infer(const struct inference *q, struct error *err)
 static bool prepare(const struct node *node, const struct kernels *kernels, struct prepared *out,
                     struct error *err)
 {
-    const struct value *zero_points = node->inputs[CONV_INTEGER_FILTER_ZERO];
+    const struct conv_attrs *attrs = node->attrs;
     struct conv_filter filter;
-    if (!zero_points->is_constant ||
-        !conv_filter_is_fixed(node, ((const struct conv_attrs *)node->attrs)->groups, &filter))
-        return true;
-    conv_filter_set_zero_points(&filter, zero_points);
-    return conv_weights_prepare(&filter, kernels, out, err);
-}
-
-static struct conv_filter step_filter(const struct step *step)
-{
-    const struct conv_attrs *attrs = step->attrs;
-    struct conv_filter filter = conv_step_filter(step, attrs->groups);
-    filter.zero_points = step->in[CONV_INTEGER_FILTER_ZERO];
-    return filter;
+    return !conv_quantized_filter_is_fixed(node, attrs->groups, CONV_INTEGER_FILTER_ZERO,
+                                           &filter) ||
+           conv_weights_prepare(&filter, kernels, out, err);
 }
 
 static size_t workspace_bytes(const struct step *step)
 {
-    struct conv_filter filter = step_filter(step);
+    const struct conv_attrs *attrs = step->attrs;
+    struct conv_filter filter =
+        conv_step_quantized_filter(step, attrs->groups, CONV_INTEGER_FILTER_ZERO);
     return step->prepared ? 0 : conv_weights_bytes(&filter, step->kernels);
 }
 
 static bool run(const struct step *step, struct error *err UNUSED)
 {
-    struct conv_filter filter = step_filter(step);
+    const struct conv_attrs *attrs = step->attrs;
+    struct conv_filter filter =
+        conv_step_quantized_filter(step, attrs->groups, CONV_INTEGER_FILTER_ZERO);
     const struct conv_weights *weights = conv_weights_of(step, &filter);
-    struct conv_job job =
-        conv_job(step, &((const struct conv_attrs *)step->attrs)->window, &filter);
+    struct conv_job job = conv_job(step, &attrs->window, &filter);
     job.coding = byte_coding(step->in[CONV_X].dtype == DTYPE_I8,
                              (int32_t)quantized_element(&step->in[CONV_INTEGER_X_ZERO], 0));
     conv_run(&job, weights);

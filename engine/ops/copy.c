@@ -25,8 +25,8 @@ void copy_advance(struct copy *copy, int operand, int axis, int64_t distance)
 }
 
 /* With `size` constant, each memcpy is one move. */
-static inline __attribute__((always_inline)) void
-copy_elements(char *to, const char *from, struct walk_axis columns, ptrdiff_t size)
+static ALWAYS_INLINE void copy_elements(char *to, const char *from, struct walk_axis columns,
+                                        ptrdiff_t size)
 {
     ptrdiff_t to_step = columns.strides[COPY_TO] * size;
     ptrdiff_t from_step = columns.strides[COPY_FROM] * size, count = (ptrdiff_t)columns.size, i = 0;

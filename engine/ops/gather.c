@@ -1,24 +1,10 @@
-#include <inttypes.h>
 #include <string.h>
 
 #include "engine/ops/operands.h"
 
-static bool check(const struct inference *q, struct error *err)
-{
-    enum dtype dtype = q->in[1]->dtype;
-    if (dtype != DTYPE_I32 && dtype != DTYPE_I64)
-        return error_set(err, ERROR_UNSUPPORTED, "the indices are %s, not i32 or i64",
-                         dtype_name(dtype));
-    return true;
-}
-
 static bool check_index(int64_t index, int64_t size, struct error *err)
 {
-    if (index < -size || index >= size)
-        return error_set(err, ERROR_INVALID,
-                         "index %" PRId64 " is out of range for an axis of size %" PRId64, index,
-                         size);
-    return true;
+    return (index >= -size && index < size) || refuse_index(index, size, err);
 }
 
 static bool check_known_indices(const struct type *indices, struct dim size, struct error *err)
@@ -58,12 +44,6 @@ static bool infer(const struct inference *q, struct error *err)
     return true;
 }
 
-static inline int64_t index_at(const struct tensor *indices, size_t i)
-{
-    return indices->dtype == DTYPE_I64 ? ((const int64_t *)indices->data)[i]
-                                       : ((const int32_t *)indices->data)[i];
-}
-
 struct gathering {
     char *y;
     const char *x;
@@ -72,12 +52,11 @@ struct gathering {
 };
 
 /* With `bytes` constant, each memcpy is one move. */
-static inline __attribute__((always_inline)) void gather_slices(struct gathering g, size_t begin,
-                                                                size_t end, size_t bytes)
+static ALWAYS_INLINE void gather_slices(struct gathering g, size_t begin, size_t end, size_t bytes)
 {
     size_t first_slice = begin / g.n_indices * g.axis_size, i = begin % g.n_indices;
     for (size_t slice = begin; slice < end; slice++) {
-        int64_t index = index_at(&g.indices, i);
+        int64_t index = list_at(&g.indices, i);
         size_t place = (size_t)index + (index < 0 ? g.axis_size : 0);
         memcpy(g.y + slice * bytes, g.x + (first_slice + place) * bytes, bytes);
         if (++i == g.n_indices) {
@@ -112,7 +91,7 @@ static bool run(const struct step *step, struct error *err)
         .slice_bytes = shape_span(&x->shape, axis + 1, x->shape.rank) * dtype_size(x->dtype),
     };
     for (size_t i = 0; i < g.n_indices; i++)
-        if (!check_index(index_at(indices, i), x->shape.dims[axis], err))
+        if (!check_index(list_at(indices, i), x->shape.dims[axis], err))
             return false;
     step_parallel_ranges(step, shape_span(&x->shape, 0, axis) * g.n_indices,
                          2 * g.slice_bytes + sizeof(int64_t), gather_range, &g);
@@ -125,7 +104,7 @@ static bool is_window(const struct step *step, size_t *offset_bytes)
     int axis = axis_from_start(((const struct axis_attrs *)step->attrs)->axis, x->shape.rank);
     if (!indices->data || shape_count(&indices->shape) != 1 || shape_span(&x->shape, 0, axis) != 1)
         return false;
-    int64_t index = index_at(indices, 0), size = x->shape.dims[axis];
+    int64_t index = list_at(indices, 0), size = x->shape.dims[axis];
     if (index < -size || index >= size)
         return false; /* the run reports it */
     *offset_bytes = (size_t)(index < 0 ? index + size : index) * tensor_bytes(step->out);
@@ -151,7 +130,7 @@ const struct op op_gather = {
     .traits = OP_MOVES_ELEMENTS,
     .parameter_inputs = INPUT_BIT(1),
     ATTRS(struct axis_attrs, ATTR_I64(struct axis_attrs, axis)),
-    .check = check,
+    .check = check_indices_input,
     .infer = infer,
     .run = run,
     .is_window = is_window,

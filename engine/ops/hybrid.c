@@ -154,11 +154,6 @@ static bool run_sums(const struct step *step, struct error *err UNUSED)
     return true;
 }
 
-static unsigned sums_mixed_axes(const struct node *node)
-{
-    return AXIS_BIT(node->outputs[0]->type.rank - 1);
-}
-
 const struct op op_scale_sums = {
     .name = "ScaleSums",
     .min_inputs = FILTER_SCALES + 1,
@@ -170,5 +165,5 @@ const struct op op_scale_sums = {
     .check = check_sums,
     .infer = infer_sums,
     .run = run_sums,
-    .mixed_axes = sums_mixed_axes,
+    .mixed_axes = mixes_last_axis,
 };

@@ -3,14 +3,6 @@
 
 enum { X, SCALE, BIAS };
 
-static bool check(const struct inference *q, struct error *err)
-{
-    for (size_t i = 0; i < q->n_in; i++)
-        if (q->in[i] && q->in[i]->dtype != DTYPE_F32)
-            return refuse_dtype(q->in[i]->dtype, err);
-    return true;
-}
-
 static bool infer(const struct inference *q, struct error *err)
 {
     const struct type *x = q->in[X];
@@ -54,11 +46,6 @@ static bool run(const struct step *step, struct error *err UNUSED)
     return true;
 }
 
-static unsigned mixed_axes(const struct node *node)
-{
-    return AXIS_BIT(node->inputs[X]->type.rank - 1);
-}
-
 const struct op op_layer_norm = {
     .name = "LayerNorm",
     .min_inputs = 1,
@@ -67,8 +54,8 @@ const struct op op_layer_norm = {
     .in_place_inputs = INPUT_BIT(X),
     ATTRS(struct layer_norm_attrs, ATTR_F32(struct layer_norm_attrs, epsilon),
           ATTR_BOOL(struct layer_norm_attrs, keeps_mean)),
-    .check = check,
+    .check = check_f32_inputs,
     .infer = infer,
     .run = run,
-    .mixed_axes = mixed_axes,
+    .mixed_axes = mixes_last_axis,
 };

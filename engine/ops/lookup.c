@@ -10,8 +10,7 @@ static bool check(const struct inference *q, struct error *err)
 static bool infer(const struct inference *q, struct error *err)
 {
     type_copy_dims(q->out, q->in[0]);
-    return (q->in[1]->rank == 1 && dim_is(q->in[1]->dims[0], 256)) ||
-           error_set(err, ERROR_INVALID, "the table is %s, not of 256", type_text(q->in[1]).text);
+    return check_byte_table(q->in[1], err);
 }
 
 static void look_up_range(const void *context, size_t begin, size_t end, void *scratch UNUSED)

@@ -112,6 +112,18 @@ bool refuse_dtype(enum dtype dtype, struct error *err)
     return error_set(err, ERROR_UNSUPPORTED, "element type %s is not supported", dtype_name(dtype));
 }
 
+bool refuse_index(int64_t index, int64_t size, struct error *err)
+{
+    return error_set(err, ERROR_INVALID,
+                     "index %" PRId64 " is out of range for an axis of size %" PRId64, index, size);
+}
+
+bool check_byte_table(const struct type *table, struct error *err)
+{
+    return (table->rank == 1 && dim_is(table->dims[0], 256)) ||
+           error_set(err, ERROR_INVALID, "the table is %s, not of 256", type_text(table).text);
+}
+
 bool check_same_dtype(const struct type *a, const struct type *b, struct error *err)
 {
     if (a->dtype != b->dtype)
@@ -123,6 +135,23 @@ bool check_same_dtype(const struct type *a, const struct type *b, struct error *
 bool check_f32_input(const struct inference *q, struct error *err)
 {
     return q->in[0]->dtype == DTYPE_F32 || refuse_dtype(q->in[0]->dtype, err);
+}
+
+bool check_f32_inputs(const struct inference *q, struct error *err)
+{
+    for (size_t i = 0; i < q->n_in; i++)
+        if (q->in[i] && q->in[i]->dtype != DTYPE_F32)
+            return refuse_dtype(q->in[i]->dtype, err);
+    return true;
+}
+
+bool check_indices_input(const struct inference *q, struct error *err)
+{
+    enum dtype dtype = q->in[1]->dtype;
+    if (dtype != DTYPE_I32 && dtype != DTYPE_I64)
+        return error_set(err, ERROR_UNSUPPORTED, "the indices are %s, not i32 or i64",
+                         dtype_name(dtype));
+    return true;
 }
 
 bool infer_same_shape(const struct inference *q, struct error *err UNUSED)
@@ -158,4 +187,9 @@ bool check_shape(const struct type *given, const char *name, const struct type *
             return error_set(err, ERROR_INVALID, "%s should be %s, not %s", name,
                              type_text(wanted).text, type_text(given).text);
     return true;
+}
+
+unsigned mixes_last_axis(const struct node *node)
+{
+    return AXIS_BIT(node->outputs[0]->type.rank - 1);
 }

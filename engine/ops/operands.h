@@ -30,6 +30,13 @@ int64_t list_length(const struct type *list);
 /* Whether the length and every element are constants. */
 bool list_is_known(const struct type *list);
 
+/* Of an i32 or i64 tensor. */
+static inline int64_t list_at(const struct tensor *list, size_t index)
+{
+    return list->dtype == DTYPE_I64 ? ((const int64_t *)list->data)[index]
+                                    : ((const int32_t *)list->data)[index];
+}
+
 /* The set of a list's axes. Those not known yet are left out. */
 bool axes_resolve(const struct type *list, int rank, bool may_repeat, unsigned *axes,
                   struct error *err);
@@ -46,15 +53,25 @@ void elements_set(struct type *type, size_t index, struct dim element);
 const char *dtype_attr_name(int dtype);
 /* Records ERROR_UNSUPPORTED for an element type, and returns false. */
 bool refuse_dtype(enum dtype dtype, struct error *err);
+/* The same, with ERROR_INVALID, for an index outside an axis of that size. */
+bool refuse_index(int64_t index, int64_t size, struct error *err);
+/* Checks that a table has an entry for each value of a byte. */
+bool check_byte_table(const struct type *table, struct error *err);
 bool check_same_dtype(const struct type *a, const struct type *b, struct error *err);
 /* An input that is absent passes. */
 bool check_shape(const struct type *given, const char *name, const struct type *wanted,
                  struct error *err);
 /* A `check` for operators whose input 0 is f32. */
 bool check_f32_input(const struct inference *q, struct error *err);
+/* A `check` for operators whose inputs all are. */
+bool check_f32_inputs(const struct inference *q, struct error *err);
+/* A `check` for operators whose input 1 holds indices, as i32 or i64. */
+bool check_indices_input(const struct inference *q, struct error *err);
 /* An `infer` that gives the output the shape of input 0. */
 bool infer_same_shape(const struct inference *q, struct error *err);
 /* An `infer` that gives the output the shape that all inputs broadcast to. */
 bool infer_broadcast(const struct inference *q, struct error *err);
 /* An `infer` that checks that input 0 has rank 4, if any, and gives the output its shape. */
 bool infer_image(const struct inference *q, struct error *err);
+/* A `mixed_axes` for operators that work along the last axis. */
+unsigned mixes_last_axis(const struct node *node);

@@ -65,7 +65,7 @@ const struct op op_pick = {
     .traits = OP_MOVES_ELEMENTS,
     .parameter_inputs = INPUT_BIT(1),
     ATTRS(struct addressing, ADDRESSING_ATTRS(struct addressing, tuples, axis, batch_axes)),
-    .check = addressing_check,
+    .check = check_indices_input,
     .infer = infer,
     .run = run,
     .row_axis = row_axis,

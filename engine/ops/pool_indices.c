@@ -30,7 +30,7 @@ static bool infer(const struct inference *q, struct error *err)
 
 struct search {
     const struct step *step;
-    struct window_axis axes[3]; /* depth, height and width */
+    struct window_axis axes[MAX_SPATIAL_AXES]; /* depth, height and width */
 };
 
 /* The offset of the first of the largest. NaN wins, as it does in Pool. */
@@ -63,8 +63,8 @@ static void search_windows(const void *context, size_t begin, size_t end, void *
     for (int64_t i = (int64_t)begin; i < (int64_t)end;) {
         int64_t row = i / axes[2].out, plane = row / axes[1].out;
         int64_t origin = plane / axes[0].out * axes[0].in * area;
-        struct tap_range taps[3] = {window_taps(&axes[0], plane % axes[0].out),
-                                    window_taps(&axes[1], row % axes[1].out)};
+        struct tap_range taps[MAX_SPATIAL_AXES] = {window_taps(&axes[0], plane % axes[0].out),
+                                                   window_taps(&axes[1], row % axes[1].out)};
         for (int64_t k = i % axes[2].out; k < axes[2].out && i < (int64_t)end; k++, i++) {
             taps[2] = window_taps(&axes[2], k);
             int64_t at = find_largest((const float *)search->step->in->data + origin, axes, taps);
@@ -82,9 +82,10 @@ static bool run(const struct step *step, struct error *err UNUSED)
     const struct shape *x = &step->in->shape, *y = &step->out->shape;
     struct search search = {.step = step};
     size_t taps = 1;
-    for (int i = 0; i < 3; i++) {
-        int axis = x->rank - 3 + i, own = (int)sliding->n_axes - 3 + i;
-        search.axes[i] = (struct window_axis){1, 1, 1, 1, 1, 0, 0};
+    for (int i = 0; i < MAX_SPATIAL_AXES; i++) {
+        int axis = x->rank - MAX_SPATIAL_AXES + i,
+            own = (int)sliding->n_axes - MAX_SPATIAL_AXES + i;
+        search.axes[i] = window_unit_axis();
         if (axis < 2)
             continue;
         struct window window = sliding_axis(sliding, own);

@@ -65,10 +65,9 @@ static bool prepare(const struct node *node, const struct kernels *kernels, stru
 {
     const struct qconv_attrs *attrs = node->attrs;
     struct conv_filter filter;
-    if (!conv_filter_is_fixed(node, attrs->groups, &filter) ||
-        !node->inputs[QCONV_SCALES]->is_constant || !node->inputs[QCONV_ZERO_POINTS]->is_constant)
+    if (!node->inputs[QCONV_SCALES]->is_constant ||
+        !conv_quantized_filter_is_fixed(node, attrs->groups, QCONV_ZERO_POINTS, &filter))
         return true;
-    conv_filter_set_zero_points(&filter, node->inputs[QCONV_ZERO_POINTS]);
     size_t size_bytes = block_bytes(&filter, kernels);
     if (size_bytes > out->max_bytes)
         return true;
@@ -81,24 +80,17 @@ static bool prepare(const struct node *node, const struct kernels *kernels, stru
     return true;
 }
 
-static struct conv_filter step_filter(const struct step *step)
-{
-    const struct qconv_attrs *attrs = step->attrs;
-    struct conv_filter filter = conv_step_filter(step, attrs->groups);
-    filter.zero_points = step->in[QCONV_ZERO_POINTS];
-    return filter;
-}
-
 static size_t workspace_bytes(const struct step *step)
 {
-    struct conv_filter filter = step_filter(step);
+    const struct qconv_attrs *attrs = step->attrs;
+    struct conv_filter filter = conv_step_quantized_filter(step, attrs->groups, QCONV_ZERO_POINTS);
     return step->prepared ? 0 : block_bytes(&filter, step->kernels);
 }
 
 static bool run(const struct step *step, struct error *err UNUSED)
 {
     const struct qconv_attrs *attrs = step->attrs;
-    struct conv_filter filter = step_filter(step);
+    struct conv_filter filter = conv_step_quantized_filter(step, attrs->groups, QCONV_ZERO_POINTS);
     if (!step->prepared)
         fill_block(step->workspace, attrs, &filter, &step->in[QCONV_SCALES], step->kernels);
     const struct channel_factors *factors = step->prepared ? step->prepared : step->workspace;

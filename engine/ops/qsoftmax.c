@@ -16,8 +16,7 @@ static bool infer(const struct inference *q, struct error *err)
     type_copy_dims(q->out, q->in[0]);
     if (q->in[0]->rank < 1)
         return error_set(err, ERROR_INVALID, "the input has no axis");
-    return (q->in[1]->rank == 1 && dim_is(q->in[1]->dims[0], 256)) ||
-           error_set(err, ERROR_INVALID, "the table is %s, not of 256", type_text(q->in[1]).text);
+    return check_byte_table(q->in[1], err);
 }
 
 /* The table's indices wrap, so that bytes which change meanwhile can do no harm. */
@@ -60,11 +59,6 @@ static bool run(const struct step *step, struct error *err UNUSED)
     return true;
 }
 
-static unsigned mixed_axes(const struct node *node)
-{
-    return AXIS_BIT(node->outputs[0]->type.rank - 1);
-}
-
 const struct op op_qsoftmax = {
     .name = "QSoftmax",
     .min_inputs = 2,
@@ -74,5 +68,5 @@ const struct op op_qsoftmax = {
     .check = check,
     .infer = infer,
     .run = run,
-    .mixed_axes = mixed_axes,
+    .mixed_axes = mixes_last_axis,
 };

@@ -9,11 +9,6 @@ const char *rounding_name(int rounding)
     return (size_t)rounding < COUNT_OF(names) ? names[rounding] : NULL;
 }
 
-const char *quantized_dtype_name(int dtype)
-{
-    return dtype < DTYPE_COUNT ? dtype_name(dtype) : NULL;
-}
-
 bool quantized_check(const struct inference *q, size_t count, enum dtype to, struct error *err)
 {
     for (size_t i = 0; i < count; i++)

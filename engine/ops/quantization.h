@@ -1,10 +1,9 @@
 /* engine/ops/quantization.h: attributes that the integer operators share. */
 #pragma once
-#include "engine/ops/ops.h"
+#include "engine/ops/operands.h"
 #include "kernels/quantized.h"
 
 const char *rounding_name(int rounding);
-const char *quantized_dtype_name(int dtype);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `field` is the start of a member's path */
 #define QUANTIZATION_ATTRS(label, type, field)                          \
@@ -12,10 +11,10 @@ const char *quantized_dtype_name(int dtype);
         ATTR_NAMED(label "_zero", ATTR_KIND_I64, type, field.zero_point, NULL)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-#define QUANTIZED_OUTPUT_ATTRS(type)                                         \
-    ATTR_NAMED("to", ATTR_KIND_ENUM, type, output.to, quantized_dtype_name), \
-        QUANTIZATION_ATTRS("y", type, output.y),                             \
-        ATTR_NAMED("bounds", ATTR_KIND_I64, type, output.bounds, NULL),      \
+#define QUANTIZED_OUTPUT_ATTRS(type)                                    \
+    ATTR_NAMED("to", ATTR_KIND_ENUM, type, output.to, dtype_attr_name), \
+        QUANTIZATION_ATTRS("y", type, output.y),                        \
+        ATTR_NAMED("bounds", ATTR_KIND_I64, type, output.bounds, NULL), \
         ATTR_NAMED("rounding", ATTR_KIND_ENUM, type, output.rounding, rounding_name)
 
 /* Checks that the first `count` inputs are u8 or i8, and gives the output its type. */

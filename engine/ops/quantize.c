@@ -40,11 +40,6 @@ static bool check_dequantize(const struct inference *q, struct error *err)
     return check_scale(q, err);
 }
 
-static int channel_axis(const struct quantize_attrs *attrs, int rank)
-{
-    return (int)(attrs->axis < 0 ? attrs->axis + rank : attrs->axis);
-}
-
 static bool infer(const struct inference *q, struct error *err)
 {
     const struct quantize_attrs *attrs = q->attrs;
@@ -59,7 +54,7 @@ static bool infer(const struct inference *q, struct error *err)
         if (!dim_is_const(parameter->dims[0]))
             continue;
         if (attrs->axis < -x->rank || attrs->axis >= x->rank ||
-            dim_conflict(parameter->dims[0], x->dims[channel_axis(attrs, x->rank)]))
+            dim_conflict(parameter->dims[0], x->dims[axis_from_start(attrs->axis, x->rank)]))
             return error_set(err, ERROR_INVALID,
                              "%" PRId64 " scales or zero points do not fit axis %" PRId64 " of %s",
                              parameter->dims[0].size, attrs->axis, type_text(x).text);
@@ -142,7 +137,8 @@ static bool convert(const struct step *step, run_converter *converter)
         .zero_point_varies = shape_count(&step->in[QUANT_ZERO_POINT].shape) > 1,
     };
     if (job.scale_varies || job.zero_point_varies) {
-        int axis = channel_axis(step->attrs, shape->rank);
+        const struct quantize_attrs *attrs = step->attrs;
+        int axis = axis_from_start(attrs->axis, shape->rank);
         job.channels = (size_t)shape->dims[axis];
         job.run_length = shape_span(shape, axis + 1, shape->rank);
     }
@@ -168,16 +164,17 @@ static unsigned mixed_axes(const struct node *node)
         return 0;
     const struct quantize_attrs *attrs = node->attrs;
     int rank = node->outputs[0]->type.rank;
-    return attrs->axis >= -rank && attrs->axis < rank ? 1U << channel_axis(attrs, rank) : ~0U;
+    return attrs->axis >= -rank && attrs->axis < rank ? AXIS_BIT(axis_from_start(attrs->axis, rank))
+                                                      : ALL_AXES;
 }
 
 static bool permute(struct graph *graph UNUSED, const struct node *node, const int64_t *perm,
                     void *attrs, struct value **inputs UNUSED)
 {
     unsigned axes = mixed_axes(node);
-    if (axes && axes != ~0U)
+    if (axes && axes != ALL_AXES)
         ((struct quantize_attrs *)attrs)->axis = perm[__builtin_ctz(axes)];
-    return axes != ~0U;
+    return axes != ALL_AXES;
 }
 
 #define SHARED_FIELDS                                                                         \

@@ -14,7 +14,7 @@ static bool check(const struct inference *q, struct error *err)
     enum dtype dtype = q->in[X]->dtype;
     if (attrs->combines && (dtype == DTYPE_F16 || dtype == DTYPE_BF16))
         return refuse_dtype(dtype, err);
-    return addressing_check(q, err) && check_same_dtype(q->in[X], q->in[UPDATES], err);
+    return check_indices_input(q, err) && check_same_dtype(q->in[X], q->in[UPDATES], err);
 }
 
 static bool infer(const struct inference *q, struct error *err)

@@ -120,16 +120,17 @@ static bool is_view(const struct step *step)
     return cut_axes(operands_of_step(&operands, step)) == 0;
 }
 
-static int64_t listed(const struct tensor *list, size_t index, int64_t fallback)
+/* Entry i of the lists, and its axis. This reads them directly: for the gates of an unrolled cell,
+ * `resolve` costs more than the copy. */
+static struct cut listed_cut(const struct step *step, size_t i, int *axis)
 {
-    if (list->dtype == DTYPE_NONE)
-        return fallback;
-    return list->dtype == DTYPE_I64 ? ((const int64_t *)list->data)[index]
-                                    : ((const int32_t *)list->data)[index];
+    const struct tensor *in = step->in;
+    int64_t listed_axis = in[AXES].dtype == DTYPE_NONE ? (int64_t)i : list_at(&in[AXES], i);
+    *axis = axis_from_start(listed_axis, in[X].shape.rank);
+    return cut_constant(in[X].shape.dims[*axis], list_at(&in[STARTS], i), list_at(&in[ENDS], i),
+                        in[STEPS].dtype == DTYPE_NONE ? 1 : list_at(&in[STEPS], i));
 }
 
-/* Reads the lists directly: for the gates of an unrolled cell, `resolve` costs more than the copy.
- */
 /* One stretch has single elements along the outer axes, and all of those along the inner ones. */
 static bool is_window(const struct step *step, size_t *offset_bytes)
 {
@@ -139,9 +140,8 @@ static bool is_window(const struct step *step, size_t *offset_bytes)
         if (y->dims[axis] != x->dims[axis] && shape_span(y, 0, axis) > 1)
             return false;
     for (size_t i = 0; i < shape_count(&in[STARTS].shape); i++) {
-        int axis = axis_from_start(listed(&in[AXES], i, (int64_t)i), x->rank);
-        struct cut cut = cut_constant(x->dims[axis], listed(&in[STARTS], i, 0),
-                                      listed(&in[ENDS], i, 0), listed(&in[STEPS], i, 1));
+        int axis;
+        struct cut cut = listed_cut(step, i, &axis);
         if (cut.step != 1 && y->dims[axis] > 1)
             return false;
         *offset_bytes +=
@@ -155,9 +155,8 @@ static bool run(const struct step *step, struct error *err UNUSED)
     const struct tensor *in = step->in;
     struct copy copy = copy_between(step->out, &in[X], &step->out->shape);
     for (size_t i = 0; i < shape_count(&in[STARTS].shape); i++) {
-        int axis = axis_from_start(listed(&in[AXES], i, (int64_t)i), in[X].shape.rank);
-        struct cut cut = cut_constant(in[X].shape.dims[axis], listed(&in[STARTS], i, 0),
-                                      listed(&in[ENDS], i, 0), listed(&in[STEPS], i, 1));
+        int axis;
+        struct cut cut = listed_cut(step, i, &axis);
         copy_advance(&copy, COPY_FROM, axis, cut.start);
         copy.walk.axes[axis].strides[COPY_FROM] *= cut.step;
     }

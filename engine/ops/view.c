@@ -37,3 +37,10 @@ void view_pass_elements(const struct inference *q)
     for (size_t i = 0; i < elements_capacity(q->out); i++)
         elements_set(q->out, i, type_element(q->in[0], i));
 }
+
+bool view_infer_same(const struct inference *q, struct error *err UNUSED)
+{
+    type_copy_dims(q->out, q->in[0]);
+    view_pass_elements(q);
+    return true;
+}

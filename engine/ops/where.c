@@ -29,8 +29,7 @@ static bool infer(const struct inference *q, struct error *err)
 }
 
 /* With `size` constant, each memcpy is one move. */
-static inline __attribute__((always_inline)) void choose(const struct step *step,
-                                                         struct walk_block block, size_t size)
+static ALWAYS_INLINE void choose(const struct step *step, struct walk_block block, size_t size)
 {
     char *y = step->out->data;
     const uint8_t *condition = step->in[0].data;

@@ -36,6 +36,12 @@ struct window_axis {
     int64_t in, out, kernel, stride, dilation, before, after;
 };
 
+/* Stands in for an axis that an image lacks. */
+static inline struct window_axis window_unit_axis(void)
+{
+    return (struct window_axis){.in = 1, .out = 1, .kernel = 1, .stride = 1, .dilation = 1};
+}
+
 /* For sizes that window_infer has accepted. */
 struct window_axis window_resolve(const struct window *window, int axis, int64_t in, int64_t kernel,
                                   int64_t out);

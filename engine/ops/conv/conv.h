@@ -1,6 +1,4 @@
-/* engine/ops/conv/conv.h: what the convolutions share: shapes, and the algorithms that compute
- * them.
- */
+/* engine/ops/conv/conv.h: what the convolutions share: their shapes and their algorithms. */
 #pragma once
 #include "engine/ops/window.h"
 #include "kernels/kernels.h"
@@ -19,8 +17,7 @@ bool conv_check_per_channel(const struct type *parameter, const struct type *fil
 double conv_operations(const struct step *step);
 unsigned conv_mixed_axes(const struct node *node);
 
-/* One of the algorithms with fewer multiplications, or NULL; and the outputs of one of its tiles.
- */
+/* An algorithm with fewer multiplications, or NULL; and the outputs of one of its tiles. */
 struct conv_shortcut {
     const struct conv_algorithm *algorithm;
     struct winograd_tile tile;
@@ -36,6 +33,12 @@ struct conv_filter {
 };
 
 struct conv_filter conv_step_filter(const struct step *step, int64_t groups);
+struct conv_filter conv_step_quantized_filter(const struct step *step, int64_t groups,
+                                              size_t zero_points_input);
+/* Whether the filter can be packed at load, and then what it is. */
+bool conv_filter_is_fixed(const struct node *node, int64_t groups, struct conv_filter *filter);
+bool conv_quantized_filter_is_fixed(const struct node *node, int64_t groups,
+                                    size_t zero_points_input, struct conv_filter *filter);
 
 static inline size_t conv_filter_size(const struct conv_filter *filter)
 {
@@ -47,11 +50,8 @@ static inline bool conv_filter_is_quantized(const struct conv_filter *filter)
     return filter->zero_points.dtype != DTYPE_NONE;
 }
 
-/* For zero points that are constants. */
-void conv_filter_set_zero_points(struct conv_filter *filter, const struct value *zero_points);
 struct byte_coding conv_filter_coding(const struct conv_filter *filter, size_t channel);
-/* Copies the weights of one output channel to out[0], out[step], ...; bytes less their zero point.
- */
+/* Copies one output channel's weights to out[0], out[step], ...; bytes less their zero point. */
 void conv_filter_read(const struct conv_filter *filter, size_t channel, float *out, size_t step);
 
 struct conv_job {
@@ -160,17 +160,16 @@ struct conv_algorithm {
     /* The memory arrives zeroed. */
     void (*pack)(const struct conv_filter *filter, const struct kernels *kernels, void *packed);
     void (*run)(const struct conv_job *job);
-    size_t (*workspace_bytes)(
-        const struct conv_job *job); /* optional; only for filters packed at load */
-    bool takes_hard_swish;           /* as `early_activation` */
+    /* Optional, and only for filters packed at load. */
+    size_t (*workspace_bytes)(const struct conv_job *job);
+    bool takes_hard_swish; /* as `early_activation` */
 };
 
 /* The first two take floats and bytes. */
 extern const struct conv_algorithm conv_plain, conv_blas, conv_depthwise, conv_depthwise_integer,
     conv_gemm_f32, conv_gemm_integer, conv_winograd, conv_winograd_late, conv_winograd_rows;
 
-/* The tuned algorithms hold a few pixels' taps in scratch memory, so filters have a largest size.
- */
+/* The tuned algorithms hold a few pixels' taps in scratch memory, which bounds a filter. */
 enum { CONV_LARGEST_FILTER = 1 << 16, CONV_DEPTHWISE_INTEGER_TAPS = 256 };
 
 /* Weights in the form that an algorithm wants them. One block holds this and what follows it. */
@@ -196,5 +195,3 @@ bool conv_weights_prepare(const struct conv_filter *filter, const struct kernels
 const struct conv_weights *conv_weights_of(const struct step *step,
                                            const struct conv_filter *filter);
 void conv_run(struct conv_job *job, const struct conv_weights *weights);
-/* Whether the filter can be packed at load, and then what it is. */
-bool conv_filter_is_fixed(const struct node *node, int64_t groups, struct conv_filter *filter);

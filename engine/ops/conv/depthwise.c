@@ -90,4 +90,9 @@ static void run(const struct conv_job *job)
     step_parallel(job->step, tasks, run_task, &(struct banding){job, lines, tasks});
 }
 
-const struct conv_algorithm conv_depthwise = {packed_bytes, pack, run, NULL, true};
+const struct conv_algorithm conv_depthwise = {
+    .packed_bytes = packed_bytes,
+    .pack = pack,
+    .run = run,
+    .takes_hard_swish = true,
+};

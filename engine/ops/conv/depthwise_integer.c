@@ -164,4 +164,8 @@ static void run(const struct conv_job *job)
     step_parallel_ranges(job->step, job->pixels / width, line_cost, run_lines, &pieces);
 }
 
-const struct conv_algorithm conv_depthwise_integer = {packed_bytes, pack, run, NULL, false};
+const struct conv_algorithm conv_depthwise_integer = {
+    .packed_bytes = packed_bytes,
+    .pack = pack,
+    .run = run,
+};

@@ -214,4 +214,9 @@ static void run(const struct conv_job *job)
     step_parallel(job->step, tiling_tasks(&product.tiling), run_task, &product);
 }
 
-const struct conv_algorithm conv_gemm_f32 = {packed_bytes, pack, run, NULL, true};
+const struct conv_algorithm conv_gemm_f32 = {
+    .packed_bytes = packed_bytes,
+    .pack = pack,
+    .run = run,
+    .takes_hard_swish = true,
+};

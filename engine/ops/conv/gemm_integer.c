@@ -10,7 +10,6 @@
 #include "engine/ops/conv/tiling.h"
 
 enum {
-    WIDEST_PANEL = 64,
     SUMS_ROWS = 72,      /* the sums stay in the first-level cache */
     LANES_PER_RISK = 24, /* with more risks, mending takes longer than words */
     CHUNK = 16,          /* bytes that one instruction copies */
@@ -314,4 +313,8 @@ static void run(const struct conv_job *job)
     step_parallel(job->step, tiling_tasks(&product.tiling), run_task, &product);
 }
 
-const struct conv_algorithm conv_gemm_integer = {packed_bytes, pack, run, NULL, false};
+const struct conv_algorithm conv_gemm_integer = {
+    .packed_bytes = packed_bytes,
+    .pack = pack,
+    .run = run,
+};

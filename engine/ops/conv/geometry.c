@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "engine/ops/conv/conv.h"
+#include "engine/ops/operands.h"
 
 bool conv_check(const struct window *window, int64_t groups, const struct type *filter,
                 struct error *err)
@@ -73,14 +74,16 @@ bool conv_check_per_channel(const struct type *parameter, const struct type *fil
 
 double conv_operations(const struct step *step)
 {
-    const struct shape *filter = &step->in[1].shape;
+    const struct shape *filter = &step->in[CONV_FILTER].shape;
     return 2.0 * (double)shape_count(&step->out[0].shape) *
            (double)shape_span(filter, 1, filter->rank);
 }
 
 unsigned conv_mixed_axes(const struct node *node)
 {
-    return node->inputs[1]->type.rank == 2 ? 1U << (node->inputs[0]->type.rank - 1) : 0xe;
+    bool is_dense = node->inputs[CONV_FILTER]->type.rank == 2;
+    return is_dense ? AXIS_BIT(node->inputs[CONV_X]->type.rank - 1)
+                    : AXIS_BIT(1) | AXIS_BIT(2) | AXIS_BIT(3);
 }
 
 /* `channels` matters only if `groups` is 0. */
@@ -106,33 +109,54 @@ struct conv_filter conv_step_filter(const struct step *step, int64_t groups)
     return conv_filter(&step->in[CONV_FILTER], groups, x->dims[x->rank - 1]);
 }
 
+struct conv_filter conv_step_quantized_filter(const struct step *step, int64_t groups,
+                                              size_t zero_points_input)
+{
+    struct conv_filter filter = conv_step_filter(step, groups);
+    filter.zero_points = step->in[zero_points_input];
+    return filter;
+}
+
 bool conv_filter_is_fixed(const struct node *node, int64_t groups, struct conv_filter *filter)
 {
-    const struct type *x = &node->inputs[0]->type;
+    const struct type *x = &node->inputs[CONV_X]->type;
     struct dim channels = x->rank >= 1 ? x->dims[x->rank - 1] : dim_unknown();
-    struct tensor weights = value_tensor(node->inputs[1]);
-    if (!node->inputs[1]->is_constant || (!groups && !dim_is_const(channels)))
+    struct tensor weights = value_tensor(node->inputs[CONV_FILTER]);
+    if (!node->inputs[CONV_FILTER]->is_constant || (!groups && !dim_is_const(channels)))
         return false;
     *filter = conv_filter(&weights, groups, channels.size);
     return filter->filters > 0 && filter->groups > 0 && filter->filters % filter->groups == 0;
 }
 
+bool conv_quantized_filter_is_fixed(const struct node *node, int64_t groups,
+                                    size_t zero_points_input, struct conv_filter *filter)
+{
+    const struct value *zero_points = node->inputs[zero_points_input];
+    if (!zero_points->is_constant || !conv_filter_is_fixed(node, groups, filter))
+        return false;
+    filter->zero_points = value_tensor(zero_points);
+    filter->is_symmetric = true;
+    for (size_t i = 0; i < shape_count(&filter->zero_points.shape); i++)
+        filter->is_symmetric &= conv_filter_coding(filter, i).offset == -INT8_MIN;
+    return true;
+}
+
 struct conv_job conv_job(const struct step *step, const struct window *window,
                          const struct conv_filter *filter)
 {
-    const struct shape *in = &step->in[0].shape, *out = &step->out[0].shape;
+    const struct shape *in = &step->in[CONV_X].shape, *out = &step->out[0].shape;
     struct conv_job job = {
         .step = step,
         .kernels = step->kernels,
         .filter = *filter,
         .channels = filter->depth * filter->groups,
         .pixels = shape_span(out, 0, out->rank - 1),
-        .x = step->in[0].data,
+        .x = step->in[CONV_X].data,
         .y = step->out[0].data,
         .y_stride = step->out_row_stride ? step->out_row_stride : filter->filters,
     };
     if (filter->weights.shape.rank == 2) {
-        job.down = job.across = (struct window_axis){1, 1, 1, 1, 1, 0, 0};
+        job.down = job.across = window_unit_axis();
         job.across.in = job.across.out = (int64_t)job.pixels;
     } else {
         job.down = window_resolve(window, 0, in->dims[1], (int64_t)filter->height, out->dims[1]);

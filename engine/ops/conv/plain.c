@@ -86,7 +86,11 @@ static void run_plain(const struct conv_job *job)
     step_parallel_ranges(job->step, job->pixels, cost, run_pixels, job);
 }
 
-const struct conv_algorithm conv_plain = {packed_bytes, pack, run_plain, NULL, false};
+const struct conv_algorithm conv_plain = {
+    .packed_bytes = packed_bytes,
+    .pack = pack,
+    .run = run_plain,
+};
 
 enum {
     BLOCK_PIXELS = 128,
@@ -178,4 +182,8 @@ static void run_blas(const struct conv_job *job)
     step_parallel(job->step, ceil_div(job->pixels, block_pixels(job)), run_block, job);
 }
 
-const struct conv_algorithm conv_blas = {packed_bytes, pack, run_blas, NULL, false};
+const struct conv_algorithm conv_blas = {
+    .packed_bytes = packed_bytes,
+    .pack = pack,
+    .run = run_blas,
+};

@@ -4,7 +4,7 @@ enum {
     BLOCK_INPUT_BYTES = 256 << 10, /* leaves most of a second-level cache to weights and outputs */
     FEWEST_BLOCK_ROWS = 48,        /* with fewer, fetching a panel costs more than using it */
     MOST_BLOCK_ROWS = 256,
-    WAITING_ROWS = 24,
+    WAITING_ROWS = 24,              /* with fewer, a product only waits for its weights */
     HIDING_ROWS = 64,               /* with this many, a panel arrives while the last is used */
     TASKS_PER_THREAD = 4,           /* so that a slow thread holds the others up little */
     LEAST_TASK_PRODUCTS = 400000,   /* a few microseconds */

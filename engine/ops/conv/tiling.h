@@ -8,6 +8,8 @@ static inline size_t share_start(size_t count, size_t parts, size_t index)
     return index * (count / parts) + MIN(index, count % parts);
 }
 
+enum { WIDEST_PANEL = 64 }; /* in columns, on any instruction set */
+
 /* Each group's filters are shared evenly among its panels, so that none is left narrow. */
 struct panels {
     size_t count, per_group, group_filters, group_vectors, lanes;

@@ -88,14 +88,6 @@ struct byte_coding conv_filter_coding(const struct conv_filter *filter, size_t c
     return byte_coding(false, ((const uint8_t *)zero_points)[at]);
 }
 
-void conv_filter_set_zero_points(struct conv_filter *filter, const struct value *zero_points)
-{
-    filter->zero_points = value_tensor(zero_points);
-    filter->is_symmetric = true;
-    for (size_t i = 0; i < shape_count(&filter->zero_points.shape); i++)
-        filter->is_symmetric &= conv_filter_coding(filter, i).offset == -INT8_MIN;
-}
-
 void conv_filter_read(const struct conv_filter *filter, size_t channel, float *out, size_t step)
 {
     size_t size = conv_filter_size(filter);

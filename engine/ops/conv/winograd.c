@@ -11,7 +11,6 @@
 enum {
     MOST_CHANNELS = 2048,
     MOST_BLOCK_TILES = 256,
-    WIDEST_PANEL = 64,
 };
 
 static size_t positions_of(struct winograd_tile size)
@@ -382,4 +381,9 @@ static void run(const struct conv_job *job)
     step_parallel(job->step, blocks, run_block, &(struct blocking){job, size, tiles, blocks});
 }
 
-const struct conv_algorithm conv_winograd = {packed_bytes, pack, run, workspace_bytes, false};
+const struct conv_algorithm conv_winograd = {
+    .packed_bytes = packed_bytes,
+    .pack = pack,
+    .run = run,
+    .workspace_bytes = workspace_bytes,
+};

@@ -114,4 +114,9 @@ static void run(const struct conv_job *job)
     step_parallel(job->step, groups * count_panels(job), multiply_panel, job);
 }
 
-const struct conv_algorithm conv_winograd_late = {packed_bytes, pack, run, workspace_bytes, false};
+const struct conv_algorithm conv_winograd_late = {
+    .packed_bytes = packed_bytes,
+    .pack = pack,
+    .run = run,
+    .workspace_bytes = workspace_bytes,
+};

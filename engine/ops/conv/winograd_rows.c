@@ -17,7 +17,6 @@ enum {
     MOST_ROW_DEPTH = 64,
     MOST_PIXELS = 120, /* of one task, along a row */
     PRODUCT_PIXELS = 24,
-    WIDEST_PANEL = 64,
 };
 
 bool conv_winograd_rows_suits(const struct conv_filter *filter, const struct window *window,
@@ -187,4 +186,8 @@ static void run(const struct conv_job *job)
     step_parallel(job->step, tiles * ceil_div(width, MOST_PIXELS), run_task, job);
 }
 
-const struct conv_algorithm conv_winograd_rows = {packed_bytes, pack, run, NULL, false};
+const struct conv_algorithm conv_winograd_rows = {
+    .packed_bytes = packed_bytes,
+    .pack = pack,
+    .run = run,
+};

@@ -133,6 +133,7 @@ static size_t workspace_bytes(const struct step *step)
     return (size_t)step->out->shape.dims[0] * sizeof(size_t);
 }
 
+/* Where the samples follow the boxes' sizes, this takes each box to cover the image. */
 static double operations(const struct step *step)
 {
     const struct roi_align_attrs *attrs = step->attrs;
@@ -167,7 +168,6 @@ static bool run(const struct step *step, struct error *err)
     return true;
 }
 
-/* Where the samples follow the boxes' sizes, this takes each box to cover the image. */
 const struct op op_roi_align = {
     .name = "RoiAlign",
     .min_inputs = 3,
