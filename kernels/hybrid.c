@@ -19,22 +19,22 @@ static struct row_coding asymmetric_coding(double lowest, double highest)
 static struct row_coding measure(const float *x, size_t n, bool asymmetric)
 {
     vf32 low = {0}, high = {0};
-    vi32 is_odd = {0};
+    vi32 is_nonfinite = {0};
     for (size_t i = 0; i < n; i += VEC_LANES) {
         vf32 some = vf32_load_first(x + i, MIN(n - i, VEC_LANES));
         low = vf32_min(some, low);
         high = vf32_max(some, high);
-        is_odd |= ((vi32)some & INT32_MAX) >= (vi32)vf32_splat(INFINITY);
+        is_nonfinite |= ((vi32)some & INT32_MAX) >= (vi32)vf32_splat(INFINITY);
     }
     float lowest = 0, highest = 0;
-    int32_t any_odd = 0;
+    int32_t any_nonfinite = 0;
     for (int lane = 0; lane < VEC_LANES; lane++) {
         lowest = low[lane] < lowest ? low[lane] : lowest;
         highest = high[lane] > highest ? high[lane] : highest;
-        any_odd |= is_odd[lane];
+        any_nonfinite |= is_nonfinite[lane];
     }
-    if (any_odd || lowest == highest)
-        return (struct row_coding){any_odd ? NAN : 1, 1, 0};
+    if (any_nonfinite || lowest == highest)
+        return (struct row_coding){any_nonfinite ? NAN : 1, 1, 0};
     return asymmetric ? asymmetric_coding(lowest, highest) : symmetric_coding(lowest, highest);
 }
 

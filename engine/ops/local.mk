@@ -79,9 +79,9 @@ engine_sources += \
 	%D%/conv/tiling.c %D%/conv/tiling.h \
 	%D%/conv/weights.c \
 	%D%/conv/winograd.c %D%/conv/winograd.h \
+	%D%/conv/winograd_choice.c \
 	%D%/conv/winograd_late.c \
 	%D%/conv/winograd_rows.c \
-	%D%/hybrid.c \
 	%D%/lookup.c \
 	%D%/matmul.c \
 	%D%/qbinary.c \
@@ -91,4 +91,6 @@ engine_sources += \
 	%D%/qsoftmax.c \
 	%D%/quantization.c %D%/quantization.h \
 	%D%/quantize.c \
-	%D%/requantize.c
+	%D%/quantize_rows.c \
+	%D%/requantize.c \
+	%D%/scale_sums.c

@@ -38,7 +38,6 @@ void test_seed(uint64_t seed)
     random_state = seed * UINT64_C(0x2545f4914f6cdd1d);
 }
 
-/* SplitMix64. */
 void *test_guarded_memory(size_t size_bytes)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE), span = (size_bytes + page - 1) / page * page;
@@ -52,6 +51,7 @@ void *test_guarded_memory(size_t size_bytes)
     return pages + span - size_bytes;
 }
 
+/* SplitMix64. */
 uint64_t test_random(void)
 {
     uint64_t z = random_state += UINT64_C(0x9e3779b97f4a7c15);

@@ -31,12 +31,12 @@ struct job {
     struct tensor slots[CHAIN_SLOTS];
     struct stage stages[CHAIN_MOST_LAYERS];
     size_t last, images, strips, buffer_bytes;
-    uint64_t serial;
+    uint64_t run_number; /* tells this run's rows from those that an earlier one left */
 };
 
 /* What a set of buffers holds. */
 struct progress {
-    uint64_t serial;
+    uint64_t run_number;
     size_t next_task;
     struct rows held[CHAIN_MOST_LAYERS];
 };
@@ -44,6 +44,14 @@ struct progress {
 static int64_t clamp_row(int64_t row, int64_t lowest, int64_t highest)
 {
     return MIN(MAX(row, lowest), highest);
+}
+
+static int64_t least_common_multiple(int64_t a, int64_t b)
+{
+    int64_t multiple = a;
+    while (multiple % b)
+        multiple += a;
+    return multiple;
 }
 
 static bool has_window(const struct job *job, size_t index)
@@ -137,6 +145,21 @@ static size_t size_buffers(struct job *job, size_t begin, size_t end)
     return floats > SIZE_MAX / sizeof(float) ? SIZE_MAX : floats * sizeof(float);
 }
 
+/* The layers that a Concat joins write into its buffer, whose grain must suit them all. */
+static void house_parts(struct job *job, size_t index)
+{
+    const struct chain_layer *layer = &job->attrs->layers[index];
+    struct stage *stage = &job->stages[index];
+    for (size_t j = 0, channel = 0; j < chain_layer_n_inputs(layer); j++) {
+        struct stage *part = &job->stages[layer->inputs[j] - CHAIN_RESULTS];
+        part->home = index;
+        part->first_channel = channel;
+        part->row_floats = 0;
+        stage->grain = least_common_multiple(stage->grain, part->grain);
+        channel += (size_t)job->slots[layer->inputs[j]].shape.dims[3];
+    }
+}
+
 static void describe_stage(struct job *job, size_t index)
 {
     const struct chain_layer *layer = &job->attrs->layers[index];
@@ -160,16 +183,8 @@ static void describe_stage(struct job *job, size_t index)
             (const void *)((const char *)job->step->prepared + offset);
         stage->grain = (int64_t)MAX(weights->shortcut.tile.height, 1);
     }
-    for (size_t j = 0, channel = 0; layer->kind == CHAIN_CONCAT && j < chain_layer_n_inputs(layer);
-         j++) {
-        struct stage *part = &job->stages[layer->inputs[j] - CHAIN_RESULTS];
-        part->home = index;
-        part->first_channel = channel;
-        part->row_floats = 0;
-        if (stage->grain % part->grain)
-            stage->grain *= part->grain % stage->grain ? part->grain : part->grain / stage->grain;
-        channel += (size_t)job->slots[layer->inputs[j]].shape.dims[3];
-    }
+    if (layer->kind == CHAIN_CONCAT)
+        house_parts(job, index);
 }
 
 static void cut_into(struct job *job, size_t strips)
@@ -354,8 +369,8 @@ static void run_strip(const struct job *job, size_t task, struct progress *progr
                       struct parallel *parallel)
 {
     struct rows rows = strip_rows(job, task % job->strips);
-    if (progress->serial != job->serial || progress->next_task != task || rows.begin == 0)
-        *progress = (struct progress){.serial = job->serial};
+    if (progress->run_number != job->run_number || progress->next_task != task || rows.begin == 0)
+        *progress = (struct progress){.run_number = job->run_number};
     progress->next_task = task + 1;
 
     struct strip strip = {job, task / job->strips, buffers, progress->held, parallel};
@@ -406,7 +421,7 @@ bool chain_run(const struct step *step, struct error *err UNUSED)
 {
     static atomic_uint_fast64_t runs;
     struct job job;
-    job.serial = ++runs;
+    job.run_number = ++runs;
     job_init(&job, step);
     size_t threads = step->parallel->threads;
     if (!may_share_layers(&job) ||

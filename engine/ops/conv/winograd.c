@@ -8,81 +8,7 @@
 
 #include "engine/ops/conv/tiling.h"
 
-enum {
-    MOST_CHANNELS = 2048,
-    MOST_BLOCK_TILES = 256,
-};
-
-static size_t positions_of(struct winograd_tile size)
-{
-    return (size.height + 2) * (size.width + 2);
-}
-
-/* With fewer rows than this, a product waits for its weights to come from memory. */
-static size_t balanced_rows(const struct kernels *kernels)
-{
-    return kernels->lanes * 7 / 4;
-}
-
-/* In multiplications for each weight of one tap. */
-static double cost(struct winograd_tile size, size_t height, size_t width,
-                   const struct conv_filter *filter, const struct kernels *kernels)
-{
-    const double transform = 16; /* one transformed number takes as long as this many products */
-    double tiles = (double)ceil_div(height, size.height) * (double)ceil_div(width, size.width);
-    double rows = MAX(tiles, (double)balanced_rows(kernels));
-    if (size.height == 1)
-        return 9 * rows;
-    return (double)positions_of(size) *
-           (rows + tiles * transform * (1 / (double)filter->depth + 1 / (double)filter->filters));
-}
-
-/* Each group of tiles repeats the filter's transform, and shuffles it. */
-static double late_cost(size_t height, size_t width, const struct conv_filter *filter,
-                        const struct kernels *kernels)
-{
-    const double per_group = 290;
-    size_t transformed_bytes = positions_of((struct winograd_tile){4, 4}) * filter->depth *
-                               filter->filters * sizeof(float);
-    if (!kernels->winograd.multiply_late || transformed_bytes < kernels->cache_bytes)
-        return INFINITY;
-    return per_group *
-           (double)ceil_div(ceil_div(height, 4) * ceil_div(width, 4), WINOGRAD_LATE_TILES);
-}
-
-void conv_choose_winograd(struct conv_filter *filter, const struct window *window,
-                          const struct shape *output, const struct kernels *kernels)
-{
-    if (conv_winograd_rows_suits(filter, window, kernels))
-        filter->shortcut = (struct conv_shortcut){&conv_winograd_rows, {3, 1}};
-    if (filter->height != 3 || filter->width != 3 || filter->groups != 1 ||
-        MIN(filter->depth, filter->filters) < kernels->lanes ||
-        MAX(filter->depth, filter->filters) > MOST_CHANNELS)
-        return;
-    for (int axis = 0; axis < 2; axis++)
-        if (window->strides[axis] != 1 || window->dilations[axis] != 1)
-            return;
-
-    /* Where sizes vary, go by the rule that networks grow wide as their images shrink. */
-    size_t guess = filter->depth * filter->filters <= (size_t)128 * 128 ? 28 : 14;
-    size_t height = output->rank == 4 && output->dims[1] > 0 ? (size_t)output->dims[1] : guess;
-    size_t width = output->rank == 4 && output->dims[2] > 0 ? (size_t)output->dims[2] : guess;
-    static const struct conv_shortcut choices[] = {{&conv_winograd, {2, 2}},
-                                                   {&conv_winograd, {4, 2}},
-                                                   {&conv_winograd, {4, 4}},
-                                                   {&conv_winograd_late, {4, 4}}};
-    /* A slight gain would not repay the larger weights. */
-    double least = 0.85 * cost((struct winograd_tile){1, 1}, height, width, filter, kernels);
-    for (size_t i = 0; i < COUNT_OF(choices); i++) {
-        double own = choices[i].algorithm == &conv_winograd_late
-                         ? late_cost(height, width, filter, kernels)
-                         : cost(choices[i].tile, height, width, filter, kernels);
-        if (own < least) {
-            least = own;
-            filter->shortcut = choices[i];
-        }
-    }
-}
+enum { MOST_BLOCK_TILES = 256 };
 
 static size_t matrix_floats(const struct conv_filter *filter, const struct kernels *kernels)
 {
@@ -91,7 +17,8 @@ static size_t matrix_floats(const struct conv_filter *filter, const struct kerne
 
 static size_t packed_bytes(const struct conv_filter *filter, const struct kernels *kernels)
 {
-    return (positions_of(filter->shortcut.tile) * matrix_floats(filter, kernels) + filter->depth) *
+    return (winograd_positions(filter->shortcut.tile) * matrix_floats(filter, kernels) +
+            filter->depth) *
            sizeof(float);
 }
 
@@ -137,7 +64,7 @@ static void pack(const struct conv_filter *filter, const struct kernels *kernels
                 transform_filter(size, from + j * 9 * depth + c, depth, &staged[0][0] + j,
                                  WIDEST_PANEL);
             float *to = (float *)packed + panel.first_column * depth + c * panel.columns;
-            for (size_t position = 0; position < positions_of(size); position++)
+            for (size_t position = 0; position < winograd_positions(size); position++)
                 memcpy(to + position * matrix_floats(filter, kernels), staged[position],
                        panel.filters * sizeof(float));
         }
@@ -271,14 +198,14 @@ static void transform_inputs(const void *context, size_t begin, size_t end, void
 {
     const struct block *block = context;
     struct winograd_block part = part_of(block, block->inputs, block->job->channels, begin, end);
-    winograd_read_tiles(block->job, &part, matrix_of(block->job, positions_of(block->size)));
+    winograd_read_tiles(block->job, &part, matrix_of(block->job, winograd_positions(block->size)));
 }
 
 static void multiply_position(const void *context, size_t position, void *scratch UNUSED)
 {
     const struct block *block = context;
     const struct conv_job *job = block->job;
-    const float *rows[MOST_BLOCK_TILES], *end = matrix_of(job, positions_of(block->size));
+    const float *rows[MOST_BLOCK_TILES], *end = matrix_of(job, winograd_positions(block->size));
     for (size_t t = 0; t < block->tiles; t++)
         rows[t] = block->inputs + position * block->position_stride + t * block->row_floats;
 
@@ -330,7 +257,7 @@ static void run_block(const void *context, size_t task, void *scratch)
     block.products = scratch;
     block.inputs = block.products + block.position_stride;
     transform_inputs(&block, 0, block.tiles, NULL);
-    for (size_t position = 0; position < positions_of(block.size); position++)
+    for (size_t position = 0; position < winograd_positions(block.size); position++)
         multiply_position(&block, position, NULL);
     transform_outputs(&block, 0, block.tiles, NULL);
 }
@@ -340,10 +267,10 @@ static void run_stages(const struct conv_job *job, struct winograd_tile size, si
 {
     struct block block = block_of(job, size, 0, tiles);
     block.inputs = job->step->workspace;
-    block.products = block.inputs + positions_of(size) * block.position_stride;
-    size_t tile_cost = 2 * positions_of(size) * block.row_floats * sizeof(float);
+    block.products = block.inputs + winograd_positions(size) * block.position_stride;
+    size_t tile_cost = 2 * winograd_positions(size) * block.row_floats * sizeof(float);
     step_parallel_ranges(job->step, tiles, tile_cost, transform_inputs, &block);
-    step_parallel(job->step, positions_of(size), multiply_position, &block);
+    step_parallel(job->step, winograd_positions(size), multiply_position, &block);
     step_parallel_ranges(job->step, tiles, tile_cost, transform_outputs, &block);
 }
 
@@ -353,7 +280,8 @@ static size_t workspace_bytes(const struct conv_job *job)
     size_t tiles = winograd_count_tiles(job);
     if (tiles > MOST_BLOCK_TILES)
         return 0;
-    return 2 * positions_of(size) * block_of(job, size, 0, tiles).position_stride * sizeof(float);
+    return 2 * winograd_positions(size) * block_of(job, size, 0, tiles).position_stride *
+           sizeof(float);
 }
 
 static void run(const struct conv_job *job)
@@ -361,8 +289,8 @@ static void run(const struct conv_job *job)
     struct winograd_tile size = job->filter.shortcut.tile;
     size_t tiles = winograd_count_tiles(job), threads = job->step->parallel->threads;
     size_t tile_bytes =
-        (positions_of(size) + 1) * block_of(job, size, 0, 1).position_stride * sizeof(float);
-    size_t least = balanced_rows(job->kernels);
+        (winograd_positions(size) + 1) * block_of(job, size, 0, 1).position_stride * sizeof(float);
+    size_t least = winograd_balanced_rows(job->kernels);
     size_t room = job->kernels->cache_bytes * 3 / 10; /* the weights pass through the rest */
     size_t block_tiles = MIN(MAX(room / tile_bytes, 4 * least / 3), MOST_BLOCK_TILES / 2);
     size_t blocks =

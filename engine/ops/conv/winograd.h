@@ -3,6 +3,17 @@
 #pragma once
 #include "engine/ops/conv/conv.h"
 
+static inline size_t winograd_positions(struct winograd_tile size)
+{
+    return (size.height + 2) * (size.width + 2);
+}
+
+/* With fewer rows than this, a product waits for its weights to come from memory. */
+static inline size_t winograd_balanced_rows(const struct kernels *kernels)
+{
+    return kernels->lanes * 7 / 4;
+}
+
 bool conv_winograd_rows_suits(const struct conv_filter *filter, const struct window *window,
                               const struct kernels *kernels);
 
