@@ -52,8 +52,7 @@ static bool infer(const struct inference *q, struct error *err)
 
 struct folding {
     const struct step *step;
-    struct window_axis
-        axes[MAX_SPATIAL_AXES]; /* depth, height and width; `out` counts the blocks */
+    struct window_axis axes[MAX_SPATIAL_AXES]; /* depth, height and width; `out` counts blocks */
 };
 
 /* The block that has its `tap` at that place, or -1. */
