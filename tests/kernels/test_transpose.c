@@ -15,6 +15,7 @@ static void check_transpose(transpose_kernel *kernel, size_t size, size_t rows, 
     const uint8_t *from = sources + ROOM - (rows * from_stride - gap) * size;
     uint8_t *to = targets + ROOM - to_bytes;
 
+    memset(to, 0x5a, to_bytes); /* or the last kernel's result would pass for this one's */
     memcpy(want, targets, ROOM);
     for (size_t row = 0; row < rows; row++)
         for (size_t column = 0; column < columns; column++)
