@@ -7,9 +7,9 @@
 
 #include <jerror.h>
 
-#include "daemon/image/bytes.h"
 #include "daemon/image/decoder.h"
 #include "daemon/image/exif.h"
+#include "daemon/util/bytes.h"
 
 enum marker {
     MARKER_TEMPORARY = 0x01,

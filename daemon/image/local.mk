@@ -1,6 +1,5 @@
 daemon_sources += \
 	%D%/axis.c %D%/axis.h \
-	%D%/bytes.h \
 	%D%/decoder.h \
 	%D%/exif.c %D%/exif.h \
 	%D%/image.c %D%/image.h \

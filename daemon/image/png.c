@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "daemon/image/bytes.h"
 #include "daemon/image/decoder.h"
 #include "daemon/image/exif.h"
+#include "daemon/util/bytes.h"
 
 enum { SIGNATURE_BYTES = 8, CHUNK_FRAME_BYTES = 12, HEADER_BYTES = 13 };
 enum { WIDEST_PIXEL_BYTES = 8 }; /* four channels of 16 bits */

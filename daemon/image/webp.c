@@ -5,10 +5,10 @@
 #include <webp/decode.h>
 
 #include "base/mem.h"
-#include "daemon/image/bytes.h"
 #include "daemon/image/decoder.h"
 #include "daemon/image/exif.h"
 #include "daemon/image/webp_groups.h"
+#include "daemon/util/bytes.h"
 
 enum { FILE_HEADER_BYTES = 12, CHUNK_HEADER_BYTES = 8, CANVAS_BYTES = 10, FRAME_HEADER_BYTES = 16 };
 
@@ -86,7 +86,7 @@ static void foretell_memory(struct image *image, bool is_lossless)
 
 static bool open_webp(struct image *image, struct error *err)
 {
-    size_t end = CHUNK_HEADER_BYTES + (size_t)little_endian(image->bytes + 4, 4);
+    size_t end = CHUNK_HEADER_BYTES + little_endian(image->bytes + 4, 4);
     if (end > image->size_bytes)
         return decoder_cut_short(image, err);
     if (!read_chunks(image, end, err))

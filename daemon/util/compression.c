@@ -8,6 +8,7 @@
 #include <zlib.h>
 
 #include "base/mem.h"
+#include "daemon/util/bytes.h"
 
 enum { GZIP_WINDOW_BITS = MAX_WBITS + 16, MEMORY_LEVEL = 8 };
 enum { FIRST_CAPACITY = 4096, GZIP_TRAILER_BYTES = 8, BEST_RATIO = 1032 };
@@ -141,7 +142,7 @@ static int window_bits_of(enum coding coding, const uint8_t *data, size_t size_b
     if (coding == CODING_GZIP)
         return GZIP_WINDOW_BITS;
     bool is_wrapped =
-        size_bytes < 2 || ((data[0] & 0x8f) == Z_DEFLATED && (data[0] << 8 | data[1]) % 31 == 0);
+        size_bytes < 2 || ((data[0] & 0x8f) == Z_DEFLATED && big_endian(data, 2) % 31 == 0);
     return is_wrapped ? MAX_WBITS : -MAX_WBITS;
 }
 
@@ -150,8 +151,7 @@ static int window_bits_of(enum coding coding, const uint8_t *data, size_t size_b
 static size_t first_capacity(enum coding coding, const uint8_t *data, size_t size_bytes)
 {
     if (coding == CODING_GZIP && size_bytes >= GZIP_TRAILER_BYTES) {
-        const uint8_t *last = data + size_bytes - sizeof(uint32_t);
-        size_t claim = last[0] | last[1] << 8 | last[2] << 16 | (size_t)last[3] << 24;
+        size_t claim = little_endian(data + size_bytes - sizeof(uint32_t), sizeof(uint32_t));
         if (claim / BEST_RATIO <= size_bytes)
             return claim + 1;
     }

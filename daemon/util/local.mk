@@ -1,4 +1,5 @@
 daemon_sources += \
+	%D%/bytes.h \
 	%D%/compression.c %D%/compression.h \
 	%D%/host.c %D%/host.h \
 	%D%/json_file.c %D%/json_file.h \

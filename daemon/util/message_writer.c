@@ -3,9 +3,10 @@
 #include <inttypes.h>
 
 #include "base/utf8.h"
+#include "base/wire_field.h"
 #include "daemon/util/json_text.h"
 
-enum { WIRE_VARINT = 0, WIRE_LENGTH = 2, MAX_VARINT_BYTES = 10 };
+enum { MAX_VARINT_BYTES = 10 };
 
 static size_t encode_varint(uint64_t value, uint8_t *bytes)
 {
@@ -22,7 +23,8 @@ static void put_varint(struct buffer *out, uint64_t value)
     buffer_append(out, bytes, encode_varint(value, bytes));
 }
 
-static void put_key(const struct message_writer *writer, struct message_field field, unsigned wire)
+static void put_key(const struct message_writer *writer, struct message_field field,
+                    enum wire_type wire)
 {
     if (!writer->is_json) {
         put_varint(writer->out, (uint64_t)field.number << 3 | wire);
@@ -85,7 +87,7 @@ static void put_utf8(struct buffer *out, const char *text)
 void message_put_text(const struct message_writer *writer, struct message_field field,
                       const char *text)
 {
-    put_key(writer, field, WIRE_LENGTH);
+    put_key(writer, field, WIRE_DELIMITED);
     if (writer->is_json) {
         json_string_print(writer->out, text);
         return;
@@ -106,7 +108,7 @@ void message_put_integers(const struct message_writer *writer, struct message_fi
 
 size_t message_begin(const struct message_writer *writer, struct message_field field)
 {
-    put_key(writer, field, WIRE_LENGTH);
+    put_key(writer, field, WIRE_DELIMITED);
     put_json(writer, "{");
     return writer->out->size;
 }
@@ -130,7 +132,7 @@ void message_end(const struct message_writer *writer, size_t start)
 void message_begin_list(const struct message_writer *writer, const char *name)
 {
     if (writer->is_json)
-        put_key(writer, (struct message_field){.name = name}, WIRE_LENGTH);
+        put_key(writer, (struct message_field){.name = name}, WIRE_DELIMITED);
     put_json(writer, "[");
 }
 

@@ -118,12 +118,12 @@ static bool extract_labels(const struct tflite_notes *notes, struct flat_vector 
         memory, stored_name.count ? (const char *)stored_name.bytes : "", stored_name.count);
     if (!name)
         return error_no_memory(err);
+    char *text;
     size_t size_bytes;
-    char *text = zip_extract(notes->file.bytes, notes->file.size, name, LABELS_MAX_BYTES, memory,
-                             &size_bytes, err);
-    if (text)
-        text = text_file_decode(text, size_bytes, memory, err);
-    if (text && labels_split(labels, text, memory, err))
+    if (zip_extract(notes->file.bytes, notes->file.size, name, LABELS_MAX_BYTES, memory, &text,
+                    &size_bytes, err) &&
+        (text = text_file_decode(text, size_bytes, memory, err)) &&
+        labels_split(labels, text, memory, err))
         return true;
     error_prefix(err, "its embedded %.100s", name);
     return false;

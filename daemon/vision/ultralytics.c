@@ -5,45 +5,41 @@
 #include <unistd.h>
 
 #include "base/blob.h"
+#include "base/wire_field.h"
 
-enum { WIRE_VARINT = 0, WIRE_BYTES = 2, MAX_VARINT_BYTES = 10 };
+enum { MAX_VARINT_BYTES = 10, MAX_KEY_BYTES = 32 };
 enum { MODEL_METADATA = 14, ENTRY_KEY = 1, ENTRY_VALUE = 2 };
-enum { MAX_FIELDS = 256, MAX_KEY_BYTES = 32 }; /* an export has some twenty of the former */
+enum { MAX_FIELDS = 256 }; /* an export has some twenty */
 
-/* A stretch of the file. */
-struct span {
+/* A part of the file, which is read only where it is needed. */
+struct stretch {
     int fd;
     uint64_t at, end;
 };
 
-static bool read_varint(struct span *span, uint64_t *number)
+static bool read_varint(struct stretch *stretch, uint64_t *number)
 {
     uint8_t bytes[MAX_VARINT_BYTES];
-    size_t available = (size_t)MIN(sizeof bytes, span->end - span->at);
+    struct span rest = {bytes, (size_t)MIN(sizeof bytes, stretch->end - stretch->at)};
     struct error ignored;
-    if (!available || !blob_read_at(span->fd, span->at, bytes, available, &ignored))
+    if (!blob_read_at(stretch->fd, stretch->at, bytes, rest.size, &ignored) ||
+        !wire_varint_take(&rest, number, "the file", &ignored))
         return false;
-    *number = 0;
-    for (size_t i = 0; i < available; i++) {
-        *number |= (uint64_t)(bytes[i] & 0x7f) << 7 * i;
-        span->at++;
-        if (bytes[i] < 0x80)
-            return true;
-    }
-    return false;
+    stretch->at += (size_t)(rest.at - bytes);
+    return true;
 }
 
 /* The number of the next field, or 0 at the end or at anything odd. A varint has no content. */
-static uint64_t next_field(struct span *message, struct span *content)
+static uint64_t next_field(struct stretch *message, struct stretch *content)
 {
     uint64_t tag, number;
     if (!read_varint(message, &tag) || !read_varint(message, &number))
         return 0;
-    uint64_t size_bytes = (tag & 7) == WIRE_BYTES ? number : 0;
-    if (((tag & 7) != WIRE_BYTES && (tag & 7) != WIRE_VARINT) ||
+    uint64_t size_bytes = (tag & 7) == WIRE_DELIMITED ? number : 0;
+    if (((tag & 7) != WIRE_DELIMITED && (tag & 7) != WIRE_VARINT) ||
         size_bytes > message->end - message->at)
         return 0;
-    *content = (struct span){message->fd, message->at, message->at + size_bytes};
+    *content = (struct stretch){message->fd, message->at, message->at + size_bytes};
     message->at += size_bytes;
     return tag >> 3;
 }
@@ -64,10 +60,10 @@ static char **place_of(struct ultralytics_notes *notes, const char *key)
     return NULL;
 }
 
-static bool read_entry(struct span entry, struct ultralytics_notes *notes, struct region *memory,
+static bool read_entry(struct stretch entry, struct ultralytics_notes *notes, struct region *memory,
                        struct error *err)
 {
-    struct span key, value;
+    struct stretch key, value;
     char name[MAX_KEY_BYTES] = "";
     if (next_field(&entry, &key) != ENTRY_KEY || next_field(&entry, &value) != ENTRY_VALUE ||
         key.end - key.at >= sizeof name || value.end - value.at > LABELS_MAX_BYTES)
@@ -86,7 +82,7 @@ static bool read_entry(struct span entry, struct ultralytics_notes *notes, struc
 bool ultralytics_read(const char *path, struct ultralytics_notes *notes, struct region *memory,
                       struct error *err)
 {
-    struct span file = {0}, content;
+    struct stretch file = {0}, content;
     file.fd = blob_open(path, &file.end, err);
     if (file.fd < 0)
         return false;

@@ -6,5 +6,5 @@
 #include "base/region.h"
 
 /* Gives the member's bytes with a NUL after them. Anything may come before the archive. */
-char *zip_extract(const uint8_t *file, size_t file_bytes, const char *name, size_t max_bytes,
-                  struct region *memory, size_t *size_bytes, struct error *err);
+bool zip_extract(const uint8_t *file, size_t file_bytes, const char *name, size_t max_bytes,
+                 struct region *memory, char **bytes, size_t *size_bytes, struct error *err);

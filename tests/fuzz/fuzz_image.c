@@ -3,8 +3,8 @@
 #include <zlib.h>
 
 #include "base/mem.h"
-#include "daemon/image/bytes.h"
 #include "daemon/image/image.h"
+#include "daemon/util/bytes.h"
 #include "tests/fuzz/target.h"
 
 /* Keeps a PNG's checksums right, or few changes would get past them. */
