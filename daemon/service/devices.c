@@ -58,14 +58,14 @@ static struct lane_range wanted_gpus(const struct service *service,
 {
     struct lane_range all = {CPU_LANE + 1, service->scheduler.n_lanes},
                       none = {all.first, all.first};
-    if (settings->device == MODEL_DEVICE_CPU)
+    if (settings->device == DEVICE_CPU)
         return none;
     if (settings->gpu < 0)
         return all;
     for (size_t lane = all.first; lane < all.end; lane++)
         if (gpu_info(service->crews[lane].gpu).ordinal == settings->gpu)
             return (struct lane_range){lane, lane + 1};
-    return settings->device == MODEL_DEVICE_AUTO ? all : none;
+    return settings->device == DEVICE_AUTO ? all : none;
 }
 
 static bool refuse_device(const struct service *service, const struct model_settings *settings,
@@ -86,7 +86,7 @@ bool service_begin_load(struct service *service, const struct model_settings *se
     options->n_gpus = wanted.end - wanted.first;
     options->gpus = options->n_gpus ? &service->gpus->at[wanted.first - 1] : NULL;
     options->precision = settings->precision;
-    if (settings->device == MODEL_DEVICE_CUDA && !options->n_gpus)
+    if (settings->device == DEVICE_CUDA && !options->n_gpus)
         return refuse_device(service, settings, err);
     pthread_mutex_lock(&service->lock);
     if (service->gpus && service->n_loads++ == 0)
@@ -115,7 +115,7 @@ static void note_refusal(struct version *version, const struct gpu *gpu,
 
 static bool demands_gpu(const struct service *service, const struct version *version)
 {
-    return version->settings.device == MODEL_DEVICE_CUDA ||
+    return version->settings.device == DEVICE_CUDA ||
            service->settings->device.choice == DEVICE_CUDA;
 }
 

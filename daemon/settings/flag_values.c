@@ -122,23 +122,29 @@ bool parse_seconds(const struct setting *setting, const char *value, struct sett
     return parse_time(setting, quantity_read_count(value, &seconds) ? time : value, settings, err);
 }
 
+bool flag_read_device(const char *text, struct device_setting *device)
+{
+    static const char numbered[] = "cuda:";
+    uint64_t gpu;
+    if (strcmp(text, "auto") == 0)
+        *device = (struct device_setting){DEVICE_AUTO, -1};
+    else if (strcmp(text, "cpu") == 0)
+        *device = (struct device_setting){DEVICE_CPU, -1};
+    else if (strcmp(text, "cuda") == 0)
+        *device = (struct device_setting){DEVICE_CUDA, -1};
+    else if (strncmp(text, numbered, strlen(numbered)) == 0 &&
+             quantity_read_count(text + strlen(numbered), &gpu) && gpu <= INT16_MAX)
+        *device = (struct device_setting){DEVICE_CUDA, (int)gpu};
+    else
+        return false;
+    return true;
+}
+
 bool parse_device(const struct setting *setting, const char *value, struct settings *settings,
                   struct error *err)
 {
-    struct device_setting *device = field_of(setting, settings);
-    uint64_t gpu;
-    if (strcmp(value, "auto") == 0)
-        *device = (struct device_setting){DEVICE_AUTO, -1};
-    else if (strcmp(value, "cpu") == 0)
-        *device = (struct device_setting){DEVICE_CPU, -1};
-    else if (strcmp(value, "cuda") == 0)
-        *device = (struct device_setting){DEVICE_CUDA, -1};
-    else if (strncmp(value, "cuda:", strlen("cuda:")) == 0 &&
-             quantity_read_count(value + strlen("cuda:"), &gpu) && gpu <= INT16_MAX)
-        *device = (struct device_setting){DEVICE_CUDA, (int)gpu};
-    else
-        return error_set(err, ERROR_INVALID, "expected auto, cpu, cuda or cuda:N, not '%s'", value);
-    return true;
+    return flag_read_device(value, field_of(setting, settings)) ||
+           error_set(err, ERROR_INVALID, "expected auto, cpu, cuda or cuda:N, not '%s'", value);
 }
 
 bool parse_kernels(const struct setting *setting UNUSED, const char *value,

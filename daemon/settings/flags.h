@@ -33,3 +33,5 @@ setting_parser parse_bool, parse_choice, parse_text, parse_item, parse_int, pars
 
 /* Takes true, on and 1, or false, off and 0, in any case. */
 bool flag_read_bool(const char *text, bool *value, struct error *err);
+/* Takes auto, cpu, cuda or cuda:N. */
+bool flag_read_device(const char *text, struct device_setting *device);

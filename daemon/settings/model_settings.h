@@ -6,8 +6,6 @@
 #include "daemon/settings/settings.h"
 #include "daemon/vision/labels.h"
 
-enum model_device { MODEL_DEVICE_AUTO, MODEL_DEVICE_CPU, MODEL_DEVICE_CUDA };
-
 /* The listed versions if there are any, else the highest `latest` on disk. */
 struct version_policy {
     size_t latest; /* SIZE_MAX for all */
@@ -70,8 +68,8 @@ struct ensemble_step {
 };
 
 struct model_settings {
-    enum model_device device; /* AUTO follows --device */
-    int gpu;                  /* -1 for any; under MODEL_DEVICE_AUTO only a preference */
+    enum device_choice device; /* AUTO follows --device */
+    int gpu;                   /* -1 for any; under DEVICE_AUTO only a preference */
     enum precision precision;
 
     int max_batch_rows;      /* 1 never merges */

@@ -54,7 +54,8 @@ bool ports_shape_fits(const struct shape *pattern, const struct shape *shape)
     return fits;
 }
 
-void ports_reshape(const struct shape *from, const struct shape *to, struct shape *shape)
+/* Rewrites a shape that fits `from` as the one that fits `to`, which has as many -1s. */
+static void reshape(const struct shape *from, const struct shape *to, struct shape *shape)
 {
     struct shape result = *to;
     for (int axis = 0, source = 0; axis < to->rank; axis++) {
@@ -80,7 +81,7 @@ bool ports_take_input(const struct ports *ports, const struct port *port, struct
                              : "");
     const struct port_terms *terms = &ports->input_terms[port - ports->inputs];
     if (terms->is_reshaped)
-        ports_reshape(&port->shape, &terms->inner_shape, shape);
+        reshape(&port->shape, &terms->inner_shape, shape);
     return true;
 }
 
@@ -119,6 +120,6 @@ bool ports_give_output(const struct ports *ports, const struct port *port, struc
         return error_set(err, ERROR_INVALID,
                          "output '%s' came out as %s, but its reshape in config.pbtxt expects %s",
                          port->name, shape_text(shape).text, shape_text(&terms->inner_shape).text);
-    ports_reshape(&terms->inner_shape, &port->shape, shape);
+    reshape(&terms->inner_shape, &port->shape, shape);
     return true;
 }

@@ -3,11 +3,8 @@
 #pragma once
 #include "engine/model.h"
 
-enum image_format {
-    IMAGE_FORMAT_NONE,
-    IMAGE_FORMAT_NHWC,
-    IMAGE_FORMAT_NCHW
-}; /* Triton's numbers */
+/* These have Triton's numbers. */
+enum image_format { IMAGE_FORMAT_NONE, IMAGE_FORMAT_NHWC, IMAGE_FORMAT_NCHW };
 
 struct port_terms {
     size_t index; /* among the engine's ports of that side; in an ensemble, its own place */
@@ -59,5 +56,3 @@ struct port_names ports_names(const struct port *ports, size_t count);
 
 /* Whether a shape is one of those that a pattern with -1s, or of RANK_UNKNOWN, allows. */
 bool ports_shape_fits(const struct shape *pattern, const struct shape *shape);
-/* Rewrites a shape that fits `from` as the one that fits `to`, which has as many -1s. */
-void ports_reshape(const struct shape *from, const struct shape *to, struct shape *shape);

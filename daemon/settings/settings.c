@@ -13,6 +13,7 @@
 #include "engine/gpu.h"
 
 enum { TRITON_GRPC_PORT = 8001, TRITON_METRICS_PORT = 8002 };
+enum { CPUS_PER_LOOP = 8, MOST_DEFAULT_LOOPS = 16 };
 
 /* Where a setting's value came from. The settings have one for each row of the table. */
 struct setting_origin {
@@ -72,7 +73,7 @@ bool settings_init(struct settings *settings, struct error *err)
         .grpc_port = -1,
         .metrics_port = -1,
         .threads = MIN(host.cpus, MAX_THREADS),
-        .event_loops = MIN((host.cpus + 7) / 8, 16),
+        .event_loops = MIN((host.cpus + CPUS_PER_LOOP - 1) / CPUS_PER_LOOP, MOST_DEFAULT_LOOPS),
         .max_model_bytes = (size_t)MIN(host.memory_bytes / 2, PTRDIFF_MAX),
         .max_request_memory_bytes = (size_t)MIN(host.memory_bytes / 2, PTRDIFF_MAX),
     };
@@ -278,7 +279,8 @@ static bool is_value_of(const char *name, const char *word)
 {
     struct error ignored;
     const struct setting *setting = find_setting(name, "", &ignored);
-    bool needs_value = setting ? setting->value_name != NULL : triton_flag_needs_value(name), value;
+    bool needs_value = setting ? setting->value_name != NULL : triton_flag_needs_value(name);
+    bool value;
     return needs_value || flag_read_bool(word, &value, &ignored) ||
            (setting && setting->parse == parse_choice && strcmp(word, "auto") == 0);
 }

@@ -8,6 +8,9 @@
 #include "daemon/util/text_list.h"
 #include "engine/model.h"
 
+/* The most that a setting may give for rows, requests, connections or versions. */
+enum { SETTINGS_MAX_COUNT = 1 << 20 };
+
 enum control_mode { CONTROL_NONE, CONTROL_POLL, CONTROL_EXPLICIT };
 
 enum device_choice { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };

@@ -10,8 +10,6 @@
 #include "daemon/util/proto_text.h"
 #include "daemon/util/text_file.h"
 
-enum { MAX_COUNT = 1 << 20 }; /* of rows in a batch, and of requests in a queue */
-
 /* Reading. */
 
 /* A load call may bring the configuration, and its client must not reach the host's other files. */
@@ -203,7 +201,7 @@ static void translate_instances(const struct translation *t)
         }
     }
     if (n_groups && n_on_cpu == n_groups)
-        t->settings->device = MODEL_DEVICE_CPU;
+        t->settings->device = DEVICE_CPU;
     else if (!has_many_gpus && gpu >= 0)
         t->settings->gpu = (int)gpu;
 }
@@ -269,13 +267,13 @@ static bool translate_batching(const struct translation *t)
         return proto_refuse(size, t->err, ERROR_INVALID,
                             "expected a number from 1 up, or 0 if dims are the whole shape");
     if (max_rows)
-        settings->max_batch_rows = (int)MIN(max_rows, MAX_COUNT);
+        settings->max_batch_rows = (int)MIN(max_rows, SETTINGS_MAX_COUNT);
 
     const struct proto_field *batching = proto_find(t->root, "dynamic_batching");
     const struct proto_field *policy = proto_find(batching, "default_queue_policy");
     int64_t max_length = proto_integer(policy, "max_queue_size");
     if (max_length)
-        settings->max_queue_length = (int)MIN(max_length, MAX_COUNT);
+        settings->max_queue_length = (int)MIN(max_length, SETTINGS_MAX_COUNT);
     settings->queue_policy = read_queue_policy(policy);
     /* Triton holds back nothing for a model whose tensors are listed without a batch. */
     if (max_rows || !proto_find(t->root, "input"))

@@ -23,8 +23,7 @@ bool triton_blame_file(const struct proto_field *field, struct error *err);
 
 /* triton_support.c */
 
-/* It needs no more than the syntax, as another backend's file may hold fields that are new to us.
- */
+/* It needs only the syntax, as another backend's file may hold fields that are new to us. */
 bool triton_check_backend(const struct proto_field *root, struct error *err);
 /* Refuses what would change the answers if it were ignored. */
 bool triton_check_support(const struct proto_field *root, struct error *err);
@@ -37,6 +36,9 @@ bool triton_translate_ports(const struct translation *t);
 /* The sizes that a message lists under `name`, after `batch` unless that is 0. */
 bool triton_read_shape(const struct proto_field *message, const char *name, int64_t batch,
                        struct shape *shape, struct error *err);
+/* For a field that names none of those ports. Yields false. */
+bool triton_refuse_name(const struct proto_field *field, const char *name, const struct port *ports,
+                        size_t count, const char *role, struct error *err);
 
 /* triton_warm_up.c */
 

@@ -1,12 +1,11 @@
-/* daemon/settings/triton_ports.c: the inputs and outputs of a config.pbtxt, fitted to the model's.
- */
+/* daemon/settings/triton_ports.c: a config.pbtxt's inputs and outputs, fitted to the model's. */
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/name_map.h"
 #include "daemon/settings/triton_parts.h"
 #include "daemon/settings/triton_types.h"
-#include "daemon/util/spelling.h"
+#include "daemon/util/port_search.h"
 
 /* The inputs or the outputs. */
 struct side {
@@ -165,22 +164,12 @@ static bool read_type(const struct translation *t, const struct proto_field *fie
                         TRITON_TYPE_NAMES[type->integer]);
 }
 
-static const struct port *find_in_engine(const struct side *side, const char *name)
+bool triton_refuse_name(const struct proto_field *field, const char *name, const struct port *ports,
+                        size_t count, const char *role, struct error *err)
 {
-    for (const struct port *port = side->engine; port < side->engine + side->n_engine; port++)
-        if (strcmp(port->name, name) == 0 || (port->alias && strcmp(port->alias, name) == 0))
-            return port;
-    return NULL;
-}
-
-static bool refuse_name(const struct side *side, const struct proto_field *name, struct error *err)
-{
-    struct known_words known = {.spelling.typed = name->text};
-    for (size_t i = 0; i < side->n_engine; i++)
-        known_words_add(&known, side->engine[i].name);
-    known_words_explain(&known, side->role, err);
-    error_prefix(err, "\"%.200s\"", name->text);
-    return proto_blame(name, err);
+    port_search_explain(ports, count, name, role, err);
+    error_prefix(err, "\"%.200s\"", name);
+    return proto_blame(field, err);
 }
 
 static bool read_labels(const struct translation *t, struct side *side,
@@ -213,12 +202,14 @@ static bool read_port(const struct translation *t, struct side *side,
     if (!name || !name->text[0])
         return proto_refuse(field, t->err, ERROR_INVALID, "add a name");
     bool is_optional = proto_integer(field, "optional");
-    const struct port *engine = t->model ? find_in_engine(side, name->text) : NULL;
+    const struct port *engine =
+        t->model ? port_search(side->engine, side->n_engine, name->text) : NULL;
     /* It would override a weight, which is compiled in. A request that sends it is refused. */
     if (t->model && !engine && is_optional)
         return true;
     if (t->model && !engine)
-        return refuse_name(side, name, t->err);
+        return triton_refuse_name(name, name->text, side->engine, side->n_engine, side->role,
+                                  t->err);
 
     struct port *port = &side->ports[side->count];
     struct port_terms *terms = &side->terms[side->count];
@@ -298,7 +289,8 @@ static bool omits_batch(const struct translation *t, const struct side *side)
 {
     const struct proto_field *field = proto_find(t->root, side->role);
     const struct proto_field *reshape = proto_find(field, "reshape");
-    const struct port *engine = find_in_engine(side, proto_string(field, "name"));
+    const struct port *engine =
+        port_search(side->engine, side->n_engine, proto_string(field, "name"));
     size_t rank = reshape ? proto_count(reshape, "shape") : proto_count(field, "dims");
     return !field || (engine && rank + 1 == (size_t)engine->shape.rank);
 }

@@ -6,19 +6,11 @@
 #include "base/blob.h"
 #include "daemon/settings/triton_parts.h"
 #include "daemon/settings/triton_types.h"
+#include "daemon/util/port_search.h"
 #include "daemon/util/sample.h"
-#include "daemon/util/spelling.h"
 
 /* Nothing here gets warmer after a few runs, and the loader has other models to see to. */
 enum { MAX_REPEATS = 4 };
-
-static const struct port *find_input(const struct ports *ports, const char *name)
-{
-    for (size_t i = 0; i < ports->n_inputs; i++)
-        if (strcmp(ports->inputs[i].name, name) == 0)
-            return &ports->inputs[i];
-    return NULL;
-}
 
 static bool is_listed_input(const struct translation *t, const char *name)
 {
@@ -26,17 +18,6 @@ static bool is_listed_input(const struct translation *t, const char *name)
         if (strcmp(proto_string(input, "name"), name) == 0)
             return true;
     return false;
-}
-
-static bool refuse_name(const struct translation *t, const struct proto_field *entry)
-{
-    const struct ports *ports = &t->settings->ports;
-    struct known_words known = {.spelling.typed = proto_string(entry, "key")};
-    for (size_t i = 0; i < ports->n_inputs; i++)
-        known_words_add(&known, ports->inputs[i].name);
-    known_words_explain(&known, "input", t->err);
-    error_prefix(t->err, "\"%.200s\"", known.spelling.typed);
-    return proto_blame(entry, t->err);
 }
 
 static bool check_file(const struct warm_up_data *data, struct error *err)
@@ -73,9 +54,11 @@ static bool read_input(const struct translation *t, const struct proto_field *en
                        struct shape *shapes, struct warm_up_data *data)
 {
     const struct ports *ports = &t->settings->ports;
-    const struct port *port = find_input(ports, proto_string(entry, "key"));
+    const char *name = proto_string(entry, "key");
+    const struct port *port = port_search(ports->inputs, ports->n_inputs, name);
     if (!port) /* an optional one that the engine lacks is left out */
-        return is_listed_input(t, proto_string(entry, "key")) || refuse_name(t, entry);
+        return is_listed_input(t, name) ||
+               triton_refuse_name(entry, name, ports->inputs, ports->n_inputs, "input", t->err);
     const struct proto_field *value = proto_find(entry, "value");
     int type = (int)proto_integer(value, "data_type");
     if (!value || (type && triton_type_to_dtype(type) != port->dtype))

@@ -1,11 +1,12 @@
 /* daemon/util/json_file.h: a JSON file that a person wrote, whose faults are reported with their
- * line.
- */
+ * line. */
 #pragma once
 #include <jansson.h>
+#include <stdint.h>
 
 #include "base/error.h"
 #include "base/region.h"
+#include "daemon/util/spelling.h"
 
 /* Start from {0}. */
 struct json_file {
@@ -42,3 +43,13 @@ const char *json_spot_text(struct json_spot spot);
 bool json_spot_blame(struct json_spot spot, struct error *err);
 /* Fails with "path:line: key: expected WHAT, not VALUE". */
 bool json_spot_expect(struct json_spot spot, const char *what, struct error *err);
+/* Fails with "unknown KIND", and the word that was probably meant, or else all of them. */
+bool json_spot_refuse_word(struct json_spot spot, const struct known_words *words, const char *kind,
+                           struct error *err);
+
+/* "" for anything but a string. */
+const char *json_spot_string(struct json_spot spot);
+/* Scripts and templates write 8 as 8.0. Returns -1 for anything but a whole number from 0 up. */
+int64_t json_spot_whole_number(struct json_spot spot);
+/* A whole number from 1 to `highest`. */
+bool json_spot_read_count(struct json_spot spot, int highest, int *count, struct error *err);

@@ -3,11 +3,11 @@ daemon_sources += \
 	%D%/compression.c %D%/compression.h \
 	%D%/host.c %D%/host.h \
 	%D%/json_file.c %D%/json_file.h \
-	%D%/json_keys.c %D%/json_keys.h \
 	%D%/json_text.h \
 	%D%/log.c %D%/log.h \
 	%D%/log_queue.c %D%/log_queue.h \
 	%D%/message_writer.c %D%/message_writer.h \
+	%D%/port_search.c %D%/port_search.h \
 	%D%/proto_json.c %D%/proto_json.h \
 	%D%/proto_schema.c %D%/proto_schema.h \
 	%D%/proto_text.c %D%/proto_text.h \

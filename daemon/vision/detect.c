@@ -4,7 +4,7 @@
 
 #include "daemon/vision/numbers.h"
 
-enum { CORNERS = 4, MAX_CLASS = 1 << 24 };
+enum { MAX_CLASS = 1 << 24 };
 /* No box that is given in shares of the image reaches this far, and any that matters in pixels
  * does. */
 static const float MOST_SHARE = 4;
@@ -72,7 +72,8 @@ static bool gather_ssd(const struct reading *reading, float threshold, struct fi
         sizes[role] = shape_count(&reading->outputs[role].shape);
     }
     size_t room = sizes[SSD_SCORES];
-    if (sizes[SSD_COUNT] != 1 || sizes[SSD_CLASSES] != room || sizes[SSD_BOXES] != CORNERS * room)
+    if (sizes[SSD_COUNT] != 1 || sizes[SSD_CLASSES] != room ||
+        sizes[SSD_BOXES] != BOX_NUMBERS * room)
         return error_set(err, ERROR_INVALID, "the outputs' sizes are not those of an SSD's");
     float count = numbers_at(&parts[SSD_COUNT], 0);
     if (!(count >= 0 && count <= (float)room))
@@ -86,7 +87,7 @@ static bool gather_ssd(const struct reading *reading, float threshold, struct fi
             return false;
         if (item->score < threshold)
             continue;
-        size_t at = CORNERS * i;
+        size_t at = BOX_NUMBERS * i;
         struct box box = {.top = numbers_at(boxes, at),
                           .left = numbers_at(boxes, at + 1),
                           .bottom = numbers_at(boxes, at + 2),
@@ -114,7 +115,7 @@ static bool score_candidates(const struct reading *reading, const struct table *
                              float threshold, struct finding *items, struct error *err)
 {
     bool has_objectness = reading->head->boxes == BOXES_YOLOV5;
-    size_t first = CORNERS + has_objectness, n_classes = table->n_columns - first;
+    size_t first = BOX_NUMBERS + has_objectness, n_classes = table->n_columns - first;
     float least = 0;
     for (size_t row = 0; row < table->n_rows; row++)
         items[row] = (struct finding){0};
@@ -122,7 +123,7 @@ static bool score_candidates(const struct reading *reading, const struct table *
         for (size_t row = 0; row < table->n_rows; row++)
             compete(&items[row], class, cell(table, row, first + class), &least);
     for (size_t row = 0; row < table->n_rows; row++) {
-        float objectness = has_objectness ? cell(table, row, CORNERS) : 1;
+        float objectness = has_objectness ? cell(table, row, BOX_NUMBERS) : 1;
         for (size_t class = 0; table->row_step > 1 && objectness >= threshold && class < n_classes;
              class ++)
             compete(&items[row], class, cell(table, row, first + class), &least);
@@ -138,8 +139,8 @@ static bool score_candidates(const struct reading *reading, const struct table *
 static bool score_results(const struct table *table, struct finding *items, struct error *err)
 {
     for (size_t row = 0; row < table->n_rows; row++)
-        if (!take_result(&items[row], cell(table, row, CORNERS + 1), cell(table, row, CORNERS),
-                         err))
+        if (!take_result(&items[row], cell(table, row, BOX_NUMBERS + 1),
+                         cell(table, row, BOX_NUMBERS), err))
             return false;
     return true;
 }
@@ -161,7 +162,7 @@ static bool gather_yolo(const struct reading *reading, float threshold, struct f
     const struct table table = table_of(reading);
     bool is_final = head->boxes == BOXES_YOLOV10;
     size_t n_scores = is_final ? 2 : head->n_classes + (head->boxes == BOXES_YOLOV5);
-    if (table.n_columns != CORNERS + n_scores)
+    if (table.n_columns != BOX_NUMBERS + n_scores)
         return error_set(err, ERROR_INVALID, "the output's shape, %s, is not that of YOLO's",
                          shape_text(&reading->outputs[0].shape).text);
     if (is_final ? !score_results(&table, findings->items, err)

@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CORNERS = 4, END_TO_END_ROWS = 300, END_TO_END_COLUMNS = 6, IMAGENET_CLASSES = 1000 };
+#include "daemon/util/port_search.h"
+
+enum { END_TO_END_ROWS = 300, END_TO_END_COLUMNS = 6, IMAGENET_CLASSES = 1000 };
 
 struct choice {
     struct head *head;
@@ -74,7 +76,7 @@ static bool find_ssd(const struct choice *choice)
     static const int ranks[SSD_OUTPUTS] = {3, 2, 2, 1};
     for (size_t i = 0; choice->n_outputs == SSD_OUTPUTS && i < COUNT_OF(orders); i++) {
         const struct shape *boxes = &choice->outputs[orders[i][SSD_BOXES]].shape;
-        bool fits = boxes->rank == 3 && (boxes->dims[2] == CORNERS || boxes->dims[2] < 0);
+        bool fits = boxes->rank == 3 && (boxes->dims[2] == BOX_NUMBERS || boxes->dims[2] < 0);
         for (size_t role = 0; role < SSD_OUTPUTS; role++)
             fits &= choice->outputs[orders[i][role]].shape.rank == ranks[role];
         if (!fits)
@@ -118,13 +120,13 @@ static enum box_format recognise_yolo(const struct choice *choice, const struct 
     int64_t rows = shape->dims[1], columns = shape->dims[2];
     if (rows == END_TO_END_ROWS && columns == END_TO_END_COLUMNS)
         return BOXES_YOLOV10; /* though the grids of some sizes, such as 640x384, add up to that */
-    if (rows > CORNERS && is_cell_count(choice->recipe, columns))
+    if (rows > BOX_NUMBERS && is_cell_count(choice->recipe, columns))
         return BOXES_YOLOV8;
-    if (columns > CORNERS + 1 && is_anchor_count(choice->recipe, rows))
+    if (columns > BOX_NUMBERS + 1 && is_anchor_count(choice->recipe, rows))
         return BOXES_YOLOV5;
     if (is_cell_count(choice->recipe, rows))
-        return choice->n_labels && (int64_t)choice->n_labels == columns - CORNERS ? BOXES_YOLOV8
-                                                                                  : BOXES_AUTO;
+        return choice->n_labels && (int64_t)choice->n_labels == columns - BOX_NUMBERS ? BOXES_YOLOV8
+                                                                                      : BOXES_AUTO;
     return columns == END_TO_END_COLUMNS ? BOXES_YOLOV10 : BOXES_AUTO;
 }
 
@@ -149,7 +151,7 @@ static bool find_yolo(const struct choice *choice, const struct port *port)
             is_cell_count(choice->recipe, shape->dims[2]) ||
             (!rows_are_cells && shape->dims[1] > 0 && shape->dims[1] < shape->dims[2]);
         int64_t n_classes =
-            shape->dims[head->is_transposed ? 1 : 2] - CORNERS - (boxes == BOXES_YOLOV5);
+            shape->dims[head->is_transposed ? 1 : 2] - BOX_NUMBERS - (boxes == BOXES_YOLOV5);
         if (n_classes < 1)
             return false;
         head->n_classes = (size_t)n_classes;
@@ -170,15 +172,6 @@ static bool refuse_outputs(const struct choice *choice, const char *verdict)
                                choice->outputs[i].name, dtype_wire_name(choice->outputs[i].dtype),
                                shape_text(&choice->outputs[i].shape).text);
     return error_set(choice->err, ERROR_INVALID, "its outputs (%s) %s", list, verdict);
-}
-
-static const struct port *find_named(const struct choice *choice, const char *name)
-{
-    for (const struct port *port = choice->outputs; port < choice->outputs + choice->n_outputs;
-         port++)
-        if (strcmp(port->name, name) == 0 || (port->alias && strcmp(port->alias, name) == 0))
-            return port;
-    return NULL;
 }
 
 /* Old exports of YOLO also give their raw grids, and some classifiers their features. */
@@ -208,7 +201,7 @@ bool head_choose(struct head *head, const struct port *outputs, size_t n_outputs
     const struct choice choice = {head, outputs, n_outputs, n_labels, wishes, recipe, err};
     *head = (struct head){.max_overlap = wishes->max_overlap};
     const struct port *port =
-        wishes->output ? find_named(&choice, wishes->output) : find_main(&choice);
+        wishes->output ? port_search(outputs, n_outputs, wishes->output) : find_main(&choice);
     if (wishes->output && !port)
         return refuse_outputs(&choice, "lack the one that \"output\" names");
     if (wishes->boxes != BOXES_AUTO)
@@ -260,9 +253,10 @@ bool head_take_labels(struct head *head, const struct port *outputs, struct labe
         return true;
     bool has_background = is_background(labels.names[0]);
     /* TensorFlow's detection API counts from 1, where TFLite's post-processing counts from 0. */
+    static const char api_name[] = "detection_classes";
     bool counts_background =
         head->boxes == BOXES_SSD
-            ? strncmp(outputs[head->outputs[SSD_CLASSES]].name, "detection_classes", 17) == 0
+            ? strncmp(outputs[head->outputs[SSD_CLASSES]].name, api_name, strlen(api_name)) == 0
             : n_classes == IMAGENET_CLASSES + 1 && labels.count == IMAGENET_CLASSES;
     head->is_binary = head->task == TASK_CLASSIFY && n_classes == 1 && labels.count == 2;
     if (counts_background) {

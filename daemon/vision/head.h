@@ -6,6 +6,7 @@
 #include "engine/model.h"
 
 enum { SSD_BOXES, SSD_CLASSES, SSD_SCORES, SSD_COUNT, SSD_OUTPUTS };
+enum { BOX_NUMBERS = 4 }; /* two corners, or a centre and a size */
 
 struct head {
     size_t outputs[SSD_OUTPUTS];          /* in the model's order; all but SSD have one */

@@ -53,18 +53,18 @@ static const struct processor {
 };
 
 /* Failure is sticky. */
-struct reading {
+struct reader {
     const json_t *config;
     const struct processor *processor;
     struct error *err;
     bool has_failed;
 };
 
-static void refuse(struct reading *reading, const char *key, const char *why)
+static void refuse(struct reader *reader, const char *key, const char *why)
 {
-    if (!reading->has_failed)
-        error_record(reading->err, ERROR_INVALID, "\"%s\" %s", key, why);
-    reading->has_failed = true;
+    if (!reader->has_failed)
+        error_record(reader->err, ERROR_INVALID, "\"%s\" %s", key, why);
+    reader->has_failed = true;
 }
 
 /* NULL for null too, which leaves the class's default in force. */
@@ -95,29 +95,29 @@ static const struct processor *find_processor(const json_t *config, struct error
     return NULL;
 }
 
-static bool read_flag(struct reading *reading, const char *key, bool otherwise)
+static bool read_flag(struct reader *reader, const char *key, bool otherwise)
 {
-    const json_t *value = member(reading->config, key);
+    const json_t *value = member(reader->config, key);
     if (value && !json_is_boolean(value))
-        refuse(reading, key, "is not true or false");
+        refuse(reader, key, "is not true or false");
     return value ? json_is_true(value) : otherwise;
 }
 
-static double read_factor(struct reading *reading, const char *key, double otherwise)
+static double read_factor(struct reader *reader, const char *key, double otherwise)
 {
-    const json_t *value = member(reading->config, key);
+    const json_t *value = member(reader->config, key);
     double number = json_number_value(value);
     bool is_good = number >= 1e-9 && number <= 1e9;
     if (value && !is_good)
-        refuse(reading, key, "is not a number above 0");
+        refuse(reader, key, "is not a number above 0");
     return is_good ? number : otherwise;
 }
 
-static uint32_t side_of(struct reading *reading, const char *key, double number)
+static uint32_t side_of(struct reader *reader, const char *key, double number)
 {
     if (number >= 1 && number <= IMAGE_MAX_TENSOR_SIDE)
         return (uint32_t)number;
-    refuse(reading, key, "gives no size from 1 to 16384");
+    refuse(reader, key, "gives no size from 1 to 16384");
     return 1;
 }
 
@@ -126,82 +126,81 @@ struct size {
     uint32_t edge, width, height;
 };
 
-static struct size read_size(struct reading *reading, const char *key, uint32_t usual,
-                             bool is_square)
+static struct size read_size(struct reader *reader, const char *key, uint32_t usual, bool is_square)
 {
-    const json_t *value = member(reading->config, key);
+    const json_t *value = member(reader->config, key);
     if (!value || json_is_number(value)) {
-        uint32_t side = side_of(reading, key, value ? json_number_value(value) : usual);
+        uint32_t side = side_of(reader, key, value ? json_number_value(value) : usual);
         return is_square ? (struct size){0, side, side} : (struct size){.edge = side};
     }
     static const char *const bounds[] = {"longest_edge", "max_height", "max_width", "max_pixels"};
     for (size_t i = 0; i < COUNT_OF(bounds); i++)
         if (member(value, bounds[i]))
-            refuse(reading, bounds[i], "cannot be followed, as it gives tensors of many sizes");
+            refuse(reader, bounds[i], "cannot be followed, as it gives tensors of many sizes");
     if (member(value, "shortest_edge"))
         return (struct size){
-            .edge = side_of(reading, key, json_number_value(member(value, "shortest_edge")))};
+            .edge = side_of(reader, key, json_number_value(member(value, "shortest_edge")))};
     bool is_pair = json_array_size(value) == 2;
     const json_t *height = is_pair ? json_array_get(value, 0) : member(value, "height");
     const json_t *width = is_pair ? json_array_get(value, 1) : member(value, "width");
-    return (struct size){0, side_of(reading, key, json_number_value(width)),
-                         side_of(reading, key, json_number_value(height))};
+    return (struct size){0, side_of(reader, key, json_number_value(width)),
+                         side_of(reader, key, json_number_value(height))};
 }
 
-static uint32_t enlarge(struct reading *reading, uint32_t side, double share)
+static uint32_t enlarge(struct reader *reader, uint32_t side, double share)
 {
-    return side_of(reading, "crop_pct", side / share);
+    return side_of(reader, "crop_pct", side / share);
 }
 
 /* Turns the file's size into what the image is resized to. `crop` changes only for ConvNeXt. */
-static struct size apply_quirk(struct reading *reading, struct size size, struct size *crop)
+static struct size apply_quirk(struct reader *reader, struct size size, struct size *crop)
 {
     enum { CONVNEXT_STRETCHES_FROM = 384 };
-    enum quirk quirk = reading->processor->quirk;
+    enum quirk quirk = reader->processor->quirk;
     if (quirk == QUIRK_CONVNEXT) {
         if (!size.edge)
-            refuse(reading, "size", "lacks the shortest_edge that ConvNeXt's processor needs");
+            refuse(reader, "size", "lacks the shortest_edge that ConvNeXt's processor needs");
         if (crop->width)
-            refuse(reading, "do_center_crop", "cannot be followed after ConvNeXt's own crop");
+            refuse(reader, "do_center_crop", "cannot be followed after ConvNeXt's own crop");
         *crop = (struct size){0, size.edge, size.edge};
-        double share = read_factor(reading, "crop_pct", 0.875);
+        double share = read_factor(reader, "crop_pct", 0.875);
         return size.edge >= CONVNEXT_STRETCHES_FROM
                    ? *crop
-                   : (struct size){.edge = enlarge(reading, size.edge, share)};
+                   : (struct size){.edge = enlarge(reader, size.edge, share)};
     }
     if (quirk == QUIRK_POOLFORMER) {
-        double share = read_factor(reading, "crop_pct", 0.9);
+        double share = read_factor(reader, "crop_pct", 0.9);
         if (size.edge || size.width == size.height)
-            return (struct size){.edge = enlarge(reading, MAX(size.edge, size.width), share)};
-        return (struct size){0, enlarge(reading, size.width, share),
-                             enlarge(reading, size.height, share)};
+            return (struct size){.edge = enlarge(reader, MAX(size.edge, size.width), share)};
+        return (struct size){0, enlarge(reader, size.width, share),
+                             enlarge(reader, size.height, share)};
     }
     if (quirk == QUIRK_LEVIT && size.edge)
-        size.edge = side_of(reading, "size", 256.0 / 224 * size.edge);
+        size.edge = side_of(reader, "size", 256.0 / 224 * size.edge);
     return size;
 }
 
-static void read_geometry(struct reading *reading, struct image_recipe *recipe)
+static void read_geometry(struct reader *reader, struct image_recipe *recipe)
 {
-    const struct processor *processor = reading->processor;
-    if (!read_flag(reading, "do_resize", true))
-        refuse(reading, "do_resize", "is false, which gives tensors of many sizes");
-    if (read_flag(reading, "do_pad", false))
-        refuse(reading, "do_pad", "cannot be followed");
+    const struct processor *processor = reader->processor;
+    if (!read_flag(reader, "do_resize", true))
+        refuse(reader, "do_resize", "is false, which gives tensors of many sizes");
+    if (read_flag(reader, "do_pad", false))
+        refuse(reader, "do_pad", "cannot be followed");
     struct size crop = {0};
     if (processor->quirk != QUIRK_SEGFORMER &&
-        read_flag(reading, "do_center_crop", processor->crops))
-        crop = read_size(reading, "crop_size", processor->crop_size, true);
+        read_flag(reader, "do_center_crop", processor->crops))
+        crop = read_size(reader, "crop_size", processor->crop_size, true);
     /* A class that crops nothing has a square for its default, however it reads a bare size. */
     bool has_square_default = !processor->crop_size && processor->quirk != QUIRK_CONVNEXT;
-    bool is_square = read_flag(reading, "default_to_square", processor->is_square) ||
-                     (has_square_default && !member(reading->config, "size"));
-    struct size size = read_size(reading, "size", processor->size, is_square);
-    size = apply_quirk(reading, size, &crop);
+    bool is_square = read_flag(reader, "default_to_square", processor->is_square) ||
+                     (has_square_default && !member(reader->config, "size"));
+    struct size size = read_size(reader, "size", processor->size, is_square);
+    size = apply_quirk(reader, size, &crop);
     if (crop.edge)
-        refuse(reading, "crop_size", "needs a height and a width");
+        refuse(reader, "crop_size", "needs a height and a width");
     if (size.edge && !crop.width)
-        refuse(reading, "size", "gives only the shortest edge, and no crop follows");
+        refuse(reader, "size", "gives only the shortest edge, and no crop follows");
     recipe->fit = size.edge ? IMAGE_CROP : IMAGE_STRETCH;
     recipe->resize_edge = size.edge;
     recipe->resize_width = crop.width ? size.width : 0;
@@ -210,71 +209,71 @@ static void read_geometry(struct reading *reading, struct image_recipe *recipe)
     recipe->height = crop.width ? crop.height : size.height;
 }
 
-static enum image_filter read_filter(struct reading *reading)
+static enum image_filter read_filter(struct reader *reader)
 {
     static const enum image_filter by_pillows_number[] = {IMAGE_NEAREST, IMAGE_LANCZOS,
                                                           IMAGE_BILINEAR, IMAGE_BICUBIC};
-    const json_t *value = member(reading->config, "resample");
+    const json_t *value = member(reader->config, "resample");
     for (size_t i = 0; json_is_number(value) && i < COUNT_OF(by_pillows_number); i++)
         if (json_number_value(value) == (double)i)
             return by_pillows_number[i];
     if (value)
-        refuse(reading, "resample", "is not 0 (nearest), 1 (Lanczos), 2 (bilinear) or 3 (bicubic)");
-    return reading->processor->filter;
+        refuse(reader, "resample", "is not 0 (nearest), 1 (Lanczos), 2 (bilinear) or 3 (bicubic)");
+    return reader->processor->filter;
 }
 
-static void read_channels(struct reading *reading, const char *key, float numbers[3])
+static void read_channels(struct reader *reader, const char *key, float numbers[3])
 {
-    const json_t *value = member(reading->config, key);
+    const json_t *value = member(reader->config, key);
     size_t count = json_array_size(value);
     for (size_t c = 0; value && c < 3; c++) {
         const json_t *item = count == 1 || count == 3 ? json_array_get(value, c % count) : value;
         if (json_is_number(item) && fabs(json_number_value(item)) <= 1e9)
             numbers[c] = (float)json_number_value(item);
         else
-            refuse(reading, key, "is not a number, or one for each of 3 channels");
+            refuse(reader, key, "is not a number, or one for each of 3 channels");
     }
 }
 
-static void read_values(struct reading *reading, struct wishes *wishes)
+static void read_values(struct reader *reader, struct wishes *wishes)
 {
-    enum quirk quirk = reading->processor->quirk;
-    bool rescales = read_flag(reading, "do_rescale", true);
-    double factor = rescales ? read_factor(reading, "rescale_factor", 1.0 / 255) : 1;
+    enum quirk quirk = reader->processor->quirk;
+    bool rescales = read_flag(reader, "do_rescale", true);
+    double factor = rescales ? read_factor(reader, "rescale_factor", 1.0 / 255) : 1;
     bool has_offset =
-        quirk == QUIRK_EFFICIENTNET && rescales && read_flag(reading, "rescale_offset", false);
-    bool divides_again = quirk == QUIRK_EFFICIENTNET && read_flag(reading, "include_top", true);
-    bool normalizes = quirk != QUIRK_MOBILEVIT && read_flag(reading, "do_normalize", true);
+        quirk == QUIRK_EFFICIENTNET && rescales && read_flag(reader, "rescale_offset", false);
+    bool divides_again = quirk == QUIRK_EFFICIENTNET && read_flag(reader, "include_top", true);
+    bool normalizes = quirk != QUIRK_MOBILEVIT && read_flag(reader, "do_normalize", true);
 
-    struct statistics given = *reading->processor->statistics, used;
-    read_channels(reading, "image_mean", given.mean);
-    read_channels(reading, "image_std", given.std);
+    struct statistics given = *reader->processor->statistics, used;
+    read_channels(reader, "image_mean", given.mean);
+    read_channels(reader, "image_std", given.std);
     for (size_t c = 0; c < 3; c++) {
         used.mean[c] = normalizes ? given.mean[c] : 0;
         used.std[c] = (normalizes ? given.std[c] : 1) * (divides_again ? given.std[c] : 1);
         if (used.std[c] == 0)
-            refuse(reading, "image_std", "holds a 0");
+            refuse(reader, "image_std", "holds a 0");
     }
     float black = has_offset ? -1 : 0;
     wishes_set_values(wishes, black, black + (float)(255 * factor), used.mean, used.std);
 
-    if (quirk == QUIRK_MOBILEVIT && read_flag(reading, "do_flip_channel_order", true))
+    if (quirk == QUIRK_MOBILEVIT && read_flag(reader, "do_flip_channel_order", true))
         wishes->recipe.color = IMAGE_BGR;
 }
 
 bool hugging_face_read_processor(const json_t *config, struct wishes *wishes, struct error *err)
 {
-    struct reading reading = {config, find_processor(config, err), err, false};
-    if (!reading.processor)
+    struct reader reader = {config, find_processor(config, err), err, false};
+    if (!reader.processor)
         return false;
     struct wishes read = *wishes;
-    read_geometry(&reading, &read.recipe);
-    read.recipe.filter = read_filter(&reading);
-    read_values(&reading, &read);
+    read_geometry(&reader, &read.recipe);
+    read.recipe.filter = read_filter(&reader);
+    read_values(&reader, &read);
     read.has_fit = true;
-    if (!reading.has_failed)
+    if (!reader.has_failed)
         *wishes = read;
-    return !reading.has_failed;
+    return !reader.has_failed;
 }
 
 bool hugging_face_read_labels(json_t *config, struct labels *labels, struct region *memory,

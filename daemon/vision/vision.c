@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/blob.h"
-#include "daemon/util/json_text.h"
 #include "daemon/util/sample.h"
 #include "daemon/util/text_file.h"
 #include "daemon/vision/hugging_face.h"
@@ -13,6 +12,7 @@
 #include "daemon/vision/ultralytics.h"
 #include "daemon/vision/wishes_json.h"
 #include "protocol/json_parse.h"
+#include "protocol/json_string.h"
 
 struct loading {
     const struct vision_sources *sources;
@@ -65,13 +65,14 @@ static json_t *read_json(const char *path, struct error *err)
 {
     SCOPED(region) scratch = {0};
     const char *text = text_file_read_up_to(path, LABELS_MAX_BYTES, &scratch, err);
-    json_error_t fault = {0};
-    json_t *root = text ? json_parse(text, strlen(text), 0, &fault) : NULL;
-    if (text && !root && json_parse_lacked_memory(&fault))
+    if (!text)
+        return NULL;
+    json_error_t fault;
+    json_t *root = json_parse(text, strlen(text), 0, &fault);
+    if (!root && json_parse_lacked_memory(&fault))
         error_no_memory(err);
-    else if (text && !root)
-        error_record(err, json_parse_lacked_memory(&fault) ? ERROR_NO_MEMORY : ERROR_INVALID,
-                     "%s:%d: %s", path, MAX(fault.line, 1), fault.text);
+    else if (!root)
+        error_record(err, ERROR_INVALID, "%s:%d: %s", path, MAX(fault.line, 1), fault.text);
     return root;
 }
 
@@ -187,8 +188,7 @@ static bool read_hint(struct loading *loading, const struct port *input, size_t 
            blame(files->model_path, err);
 }
 
-/* The setting overrides a hint key by key, or replaces it if it says what numbers the model wants.
- */
+/* The setting overrides a hint key by key, or replaces it if it gives the model's numbers. */
 static bool gather_wishes(struct loading *loading, const struct port *input, struct vision *vision,
                           struct wishes *wishes, struct error *err)
 {

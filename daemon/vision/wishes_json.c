@@ -3,10 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "daemon/util/json_keys.h"
-
 /* Keys may come in any order, so these are gathered first. */
-struct reading {
+struct reader {
     struct wishes *wishes;
     float range[2], mean[3], std[3];
     struct error *err;
@@ -54,7 +52,7 @@ static int find_word(struct json_spot spot, const char *typed, const char *const
             return i;
         known_words_add(&known, words[i]);
     }
-    known_words_refuse(&known, spot, kind, err);
+    json_spot_refuse_word(spot, &known, kind, err);
     return -1;
 }
 
@@ -106,17 +104,17 @@ static bool read_background(struct json_spot spot, struct image_recipe *recipe, 
     return is_good || json_spot_expect(spot, "a grey from 0 to 255, or [red, green, blue]", err);
 }
 
-static bool read_value_key(struct reading *reading, enum key key, struct json_spot spot)
+static bool read_value_key(struct reader *reader, enum key key, struct json_spot spot)
 {
-    const float *std = reading->std;
+    const float *std = reader->std;
     if (key == KEY_RANGE)
-        return (read_numbers(spot, reading->range, 2) && reading->range[0] != reading->range[1]) ||
-               json_spot_expect(spot, "what black and white become, such as [0, 1]", reading->err);
+        return (read_numbers(spot, reader->range, 2) && reader->range[0] != reader->range[1]) ||
+               json_spot_expect(spot, "what black and white become, such as [0, 1]", reader->err);
     if (key == KEY_MEAN)
-        return read_numbers(spot, reading->mean, 3) ||
-               json_spot_expect(spot, "a number, or one for each of 3 channels", reading->err);
-    return (read_numbers(spot, reading->std, 3) && std[0] > 0 && std[1] > 0 && std[2] > 0) ||
-           json_spot_expect(spot, "a number above 0, or one for each of 3 channels", reading->err);
+        return read_numbers(spot, reader->mean, 3) ||
+               json_spot_expect(spot, "a number, or one for each of 3 channels", reader->err);
+    return (read_numbers(spot, reader->std, 3) && std[0] > 0 && std[1] > 0 && std[2] > 0) ||
+           json_spot_expect(spot, "a number above 0, or one for each of 3 channels", reader->err);
 }
 
 static bool read_word_key(struct wishes *wishes, enum key key, struct json_spot spot,
@@ -147,10 +145,10 @@ static bool read_word_key(struct wishes *wishes, enum key key, struct json_spot 
     return true;
 }
 
-static bool read_member(struct reading *reading, struct json_spot spot)
+static bool read_member(struct reader *reader, struct json_spot spot)
 {
-    struct wishes *wishes = reading->wishes;
-    struct error *err = reading->err;
+    struct wishes *wishes = reader->wishes;
+    struct error *err = reader->err;
     int key = find_word(spot, spot.key, KEYS, "key", err);
     int64_t whole = json_spot_whole_number(spot);
     double number = json_number_value(spot.value);
@@ -173,7 +171,7 @@ static bool read_member(struct reading *reading, struct json_spot spot)
     case KEY_RANGE:
     case KEY_MEAN:
     case KEY_STD:
-        return read_value_key(reading, (enum key)key, spot);
+        return read_value_key(reader, (enum key)key, spot);
     case KEY_OUTPUT:
         wishes->output = json_string_value(spot.value);
         return wishes->output || json_spot_expect(spot, "the name of an output", err);
@@ -192,20 +190,18 @@ static bool has(struct json_spot object, enum key key)
 }
 
 /* Means of 0.485 and of 123.675 are both common, so nothing is assumed of their unit. */
-static bool combine(const struct reading *reading, struct json_spot setting)
+static bool combine(const struct reader *reader, struct json_spot setting)
 {
-    struct wishes *wishes = reading->wishes;
+    struct wishes *wishes = reader->wishes;
     struct image_recipe *recipe = &wishes->recipe;
     if (has(setting, KEY_RANGE))
-        wishes_set_values(wishes, reading->range[0], reading->range[1], reading->mean,
-                          reading->std);
+        wishes_set_values(wishes, reader->range[0], reader->range[1], reader->mean, reader->std);
     else if (has(setting, KEY_MEAN) || has(setting, KEY_STD))
-        return error_set(reading->err, ERROR_INVALID,
+        return error_set(reader->err, ERROR_INVALID,
                          "\"mean\" and \"std\" need the \"range\" that they apply to, such as "
                          "[0, 1] or [0, 255]");
     if (has(setting, KEY_RESIZE) && has(setting, KEY_FIT) && recipe->fit != IMAGE_CROP)
-        return error_set(reading->err, ERROR_INVALID,
-                         "\"resize\" goes only with \"fit\": \"crop\"");
+        return error_set(reader->err, ERROR_INVALID, "\"resize\" goes only with \"fit\": \"crop\"");
     if (has(setting, KEY_RESIZE)) {
         recipe->fit = IMAGE_CROP;
         wishes->has_fit = true;
@@ -224,9 +220,9 @@ bool wishes_json_apply(struct json_spot setting, struct wishes *wishes, struct e
     JSON_FOR_EACH (member, setting)
         if (strcmp(member.key, KEYS[KEY_PRESET]) == 0 && !read_preset(member, wishes, err))
             return false;
-    struct reading reading = {wishes, .std = {1, 1, 1}, .err = err};
+    struct reader reader = {wishes, .std = {1, 1, 1}, .err = err};
     JSON_FOR_EACH (member, setting)
-        if (!read_member(&reading, member))
+        if (!read_member(&reader, member))
             return false;
-    return combine(&reading, setting) || json_spot_blame(setting, err);
+    return combine(&reader, setting) || json_spot_blame(setting, err);
 }
