@@ -28,13 +28,13 @@ enum inferd_code {
     INFERD_PENDING = -2, /* the request has no result yet */
     INFERD_MORE = -1,    /* a good piece of a stream, and not the last */
     INFERD_OK = 0,
-    INFERD_INVALID = 1,
+    INFERD_INVALID = 1, /* the request is malformed, or does not fit the model */
     INFERD_UNSUPPORTED = 2,
-    INFERD_NOT_FOUND = 3,
-    INFERD_TOO_LARGE = 4,
+    INFERD_NOT_FOUND = 3,   /* no such model or version */
+    INFERD_TOO_LARGE = 4,   /* over a limit: trying again does not help */
     INFERD_UNAVAILABLE = 5, /* overloaded, loading or stopping: try again later */
     INFERD_NO_MEMORY = 6,
-    INFERD_DEADLINE = 7,
+    INFERD_DEADLINE = 7, /* the time-out passed, or one of the daemon's own */
     INFERD_CANCELLED = 8,
     INFERD_IO = 9,
     INFERD_INTERNAL = 10,
@@ -101,7 +101,8 @@ enum inferd_code inferd_request_set_input(struct inferd_request *request, const 
                                           enum inferd_type type, int rank, const int64_t *shape,
                                           const void *data);
 /* Once this is used, results hold only the outputs named, in the order that they were first named.
- * Unless `room` is NULL, the elements go there. If it lies in a region, the daemon writes them. */
+ * `room` is a buffer for the elements, or NULL to leave them in the library's memory. If it lies in
+ * a region, the daemon writes them there. */
 enum inferd_code inferd_request_set_output(struct inferd_request *request, const char *name,
                                            void *room, size_t room_bytes);
 
@@ -153,7 +154,8 @@ uint64_t inferd_request_rows(const struct inferd_request *request);
 
 /* Images: JPEG, PNG or WebP files, which the daemon decodes and prepares for the model. */
 
-/* These requests take one image and no tensors, and give findings. All else is as for others. */
+/* These requests take one image and no tensors, and give findings: classes, or boxes with their
+ * classes. All else is as for other requests. */
 struct inferd_request *inferd_request_new_classify(struct inferd_client *client, const char *model);
 struct inferd_request *inferd_request_new_detect(struct inferd_client *client, const char *model);
 

@@ -129,8 +129,8 @@ static void retry_alone(struct album *album, struct slot *slot)
     await(album, slot);
 }
 
-/* Whether every file would fail so. It is the model's fault if no bytes at all get the same words.
- */
+/* Whether every file would fail so. Where the code does not tell, an empty image is sent: if that
+ * gets the same message, the fault is the model's and not the file's. */
 static bool is_hopeless(const struct album *album, const struct slot *slot)
 {
     switch (inferd_request_code(slot->request)) {

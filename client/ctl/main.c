@@ -63,6 +63,7 @@ enum flag {
 };
 #define BIT(flag) (1U << (flag))
 enum { MAX_COUNT = 65536, MAX_SECONDS = 1000000 };
+enum { DEFAULT_TIMEOUT_MS = 300000, DEFAULT_BENCH_SECONDS = 5 };
 
 static const struct option flags[] = {
     {"server", required_argument, NULL, FLAG_SERVER},
@@ -257,7 +258,9 @@ static enum exit_status run_verb(struct command_line *line, const struct verb *v
 
 static enum exit_status run(int argc, char **argv)
 {
-    SCOPED(command_line) line = {.command = {.timeout_ms = 300000, .concurrency = 1, .seconds = 5}};
+    SCOPED(command_line) line = {0};
+    line.command = (struct command){
+        .timeout_ms = DEFAULT_TIMEOUT_MS, .concurrency = 1, .seconds = DEFAULT_BENCH_SECONDS};
     enum exit_status status = parse(&line, argc, argv);
     if (status)
         return status;

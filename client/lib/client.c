@@ -42,7 +42,7 @@ enum inferd_code inferd_client_set_key(struct inferd_client *client, const char 
     }
     char *copy = key ? strdup(key) : NULL;
     if (key && !copy) {
-        error_record(&client->error, ERROR_NO_MEMORY, "out of memory");
+        (void)error_no_memory(&client->error);
         return INFERD_NO_MEMORY;
     }
     forget_key(client);

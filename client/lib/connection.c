@@ -32,9 +32,9 @@ static void fail(struct inferd_request *request, const struct error *why)
 
 static struct inferd_request *find_awaiting(const struct inferd_client *client, uint64_t id)
 {
-    FOR_EACH_AWAITING(request, client)
-    if (request->id == id)
-        return request;
+    FOR_EACH_AWAITING (request, client)
+        if (request->id == id)
+            return request;
     return NULL;
 }
 
@@ -57,11 +57,11 @@ static void hang_up(struct inferd_client *client)
 
 static void fail_awaiting(struct inferd_client *client, bool keeps_unsent, const struct error *why)
 {
-    FOR_EACH_AWAITING(request, client)
-    if (!keeps_unsent || request->parcel.sent_bytes) {
-        list_remove(&request->parcel.link);
-        fail(request, why);
-    }
+    FOR_EACH_AWAITING (request, client)
+        if (!keeps_unsent || request->parcel.sent_bytes) {
+            list_remove(&request->parcel.link);
+            fail(request, why);
+        }
 }
 
 void connection_close(struct inferd_client *client, const struct error *why)
@@ -81,10 +81,8 @@ static void close_for_lack_of_memory(struct inferd_client *client)
 static bool note_region(struct inferd_region *region, bool goes_first)
 {
     region->refusal.code = ERROR_NONE;
-    struct note note = {
-        FRAME_ADD_REGION, ID_ADD_REGION + region->number, FIELD_REGION, region->number,
-        &region->fd,      .goes_first = goes_first,
-    };
+    struct note note = {FRAME_ADD_REGION, ID_ADD_REGION + region->number, FIELD_REGION,
+                        region->number,   .passed_fd = &region->fd,       .goes_first = goes_first};
     return !client_shares_memory(region->client) || outbox_add_note(&region->client->outbox, &note);
 }
 
@@ -339,8 +337,7 @@ static void expire(struct inferd_client *client, uint64_t now_ns)
     struct error why;
     bool ok = true, any = false;
     client->alarm_ns = NEVER;
-    FOR_EACH_AWAITING(request, client)
-    {
+    FOR_EACH_AWAITING (request, client) {
         if (request->first_reply) /* its clock restarts when the caller takes that piece */
             continue;
         if (request->deadline_ns > now_ns) {
