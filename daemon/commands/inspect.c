@@ -22,7 +22,8 @@ static void print_arena(struct buffer *out, struct model *model)
 {
     struct error why;
     SCOPED(sample) sample = {0};
-    if (!sample_init(&sample, model, NULL, 0, &why) || !binding_info(sample.binding)->outputs) {
+    if (!sample_init_unfilled(&sample, model, NULL, &why) ||
+        !binding_info(sample.binding)->outputs) {
         buffer_puts(out, "arena    depends on the request; --profile with --shape shows it\n");
         return;
     }

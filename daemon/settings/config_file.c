@@ -32,8 +32,12 @@ static bool cut_quoted(char *quote, const char **value, struct error *err)
 static const char *cut_plain(char *start)
 {
     char *end = start;
-    while (*end && !(skip_blanks(end) != end && is_end(skip_blanks(end))))
-        end++;
+    while (*end) {
+        char *next = skip_blanks(end);
+        if (next != end && is_end(next))
+            break;
+        end = next != end ? next : end + 1;
+    }
     *end = '\0';
     return start;
 }

@@ -193,7 +193,7 @@ static bool check_run(struct model *model, const struct shape *shapes, struct er
             return error_set(err, ERROR_INVALID, "input \"%s\" varies as %s; add a shape for it",
                              info->inputs[i].name, shape_text(&info->inputs[i].shape).text);
     SCOPED(sample) sample = {0};
-    if (sample_init_shaped(&sample, model, shapes, err))
+    if (sample_init_unfilled(&sample, model, shapes, err))
         return true;
     error_prefix(err, "choose other shapes, as the model cannot run on these");
     return false;

@@ -85,7 +85,7 @@ static bool check_run(const struct translation *t, const struct shape *shapes)
             return error_set(t->err, ERROR_INVALID, "input \"%.200s\" is missing; add it to inputs",
                              info->inputs[i].name);
     SCOPED(sample) sample = {0};
-    if (sample_init_shaped(&sample, t->model, shapes, t->err))
+    if (sample_init_unfilled(&sample, t->model, shapes, t->err))
         return true;
     error_prefix(t->err, "choose other dims, as the model cannot run on these");
     return false;

@@ -8,6 +8,7 @@
 #include "base/mem.h"
 
 #define MAX_INPUT_BYTES ((size_t)2 << 30)
+enum { SMALL_INPUT_BYTES = 4096 }; /* ample for one that holds a shape, axes or lengths */
 
 /* "1,3,224,224"; an empty text is a scalar. */
 static bool parse_sizes(const char *text, struct shape *shape)
@@ -59,8 +60,7 @@ static bool apply_own_shape(struct tensor *input, const struct port *port, struc
         shape_text(&port->shape).text, port->name);
 }
 
-/* Floats and bytes vary. Other integers are mostly indices, masks or lengths, for which 1 is safe.
- */
+/* Floats and bytes vary. Other integers are mostly indices, masks or lengths, so they are 1. */
 static void fill(const struct tensor *tensor)
 {
     size_t count = shape_count(&tensor->shape), size = dtype_size(tensor->dtype);
@@ -91,7 +91,8 @@ static bool make_inputs(struct sample *sample, struct model *model, struct error
     return sample->inputs || error_no_memory(err);
 }
 
-static bool fill_and_bind(struct sample *sample, struct model *model, struct error *err)
+static bool fill_and_bind(struct sample *sample, struct model *model, bool will_run,
+                          struct error *err)
 {
     for (size_t i = 0; i < sample->info->n_inputs; i++) {
         const struct port *port = &sample->info->inputs[i];
@@ -101,10 +102,13 @@ static bool fill_and_bind(struct sample *sample, struct model *model, struct err
         if (tensor_bytes(input) > MAX_INPUT_BYTES)
             return error_set(err, ERROR_TOO_LARGE, "input '%s' would have %zu bytes, over 2 GiB",
                              port->name, tensor_bytes(input));
-        input->data = mem_aligned(tensor_bytes(input));
+        bool is_filled = will_run || tensor_bytes(input) <= SMALL_INPUT_BYTES;
+        input->data =
+            is_filled ? mem_aligned(tensor_bytes(input)) : mem_new(tensor_bytes(input), 1);
         if (!input->data)
             return error_no_memory(err);
-        fill(input);
+        if (is_filled)
+            fill(input);
     }
     sample->binding = model_bind(model, sample->inputs, err);
     return sample->binding != NULL;
@@ -118,17 +122,17 @@ bool sample_init(struct sample *sample, struct model *model, const char *const *
     for (size_t i = 0; i < n_shapes; i++)
         if (!apply_shape(sample, shapes[i], err))
             return false;
-    return fill_and_bind(sample, model, err);
+    return fill_and_bind(sample, model, true, err);
 }
 
-bool sample_init_shaped(struct sample *sample, struct model *model, const struct shape *shapes,
-                        struct error *err)
+bool sample_init_unfilled(struct sample *sample, struct model *model, const struct shape *shapes,
+                          struct error *err)
 {
     if (!make_inputs(sample, model, err))
         return false;
-    for (size_t i = 0; i < sample->info->n_inputs; i++)
+    for (size_t i = 0; shapes && i < sample->info->n_inputs; i++)
         sample->inputs[i] = (struct tensor){sample->info->inputs[i].dtype, shapes[i], NULL};
-    return fill_and_bind(sample, model, err);
+    return fill_and_bind(sample, model, false, err);
 }
 
 void sample_clear(struct sample *sample)

@@ -79,7 +79,7 @@ bool labels_follow_numbers(struct labels *labels, size_t n_classes, struct regio
             return true;
         count = number + 1;
     }
-    if (count == labels->count || (n_classes && count > n_classes))
+    if (count == labels->count || (n_classes && count > n_classes) || n_classes > LABELS_MAX_COUNT)
         return true;
     count = MAX(count, n_classes);
     const char **names = labels_new_names(count, memory);

@@ -17,7 +17,8 @@ bool labels_read(struct labels *labels, const char *path, struct region *memory,
 bool labels_split(struct labels *labels, char *text, struct region *memory, struct error *err);
 
 /* Some files skip classes, and begin each line with its class's number. If this is one, and its
- * numbers lie below `n_classes` (unless that is 0), puts its labels in their places. */
+ * numbers lie below `n_classes` (unless that is 0), puts its labels in their places. That takes
+ * memory for every class, so it is not done for more than LABELS_MAX_COUNT. */
 bool labels_follow_numbers(struct labels *labels, size_t n_classes, struct region *memory,
                            struct error *err);
 /* That many names, all "". */

@@ -227,7 +227,7 @@ static void settle_output_shapes(struct loading *loading, const struct image_rec
     SCOPED(sample) sample = {0};
     if (is_settled || !loading->sources->model || !image_recipe_check(recipe, &fault))
         return;
-    bool is_bound = sample_init_shaped(&sample, loading->sources->model, &input, &fault);
+    bool is_bound = sample_init_unfilled(&sample, loading->sources->model, &input, &fault);
     loading->lacks_memory |= fault.code == ERROR_NO_MEMORY;
     const struct tensor *bound = is_bound ? binding_info(sample.binding)->outputs : NULL;
     for (size_t i = 0; bound && i < info->n_outputs; i++)

@@ -116,6 +116,11 @@ class ConfigFile(ConfigurationTest):
         self.config.unlink()
         self.assert_refused(str(self.config), "No such file")
 
+    def test_a_long_run_of_blanks_is_read_at_once(self):
+        put(self.config, f"model-repository = models\nid = a{' ' * (MIB - 100)}b  # of a million spaces\n")
+        result = run_inferd("--config", self.config, "--check")
+        self.assertEqual(result.returncode, 0, result.stderr)
+
     def test_files_read_the_same_however_they_were_saved(self):
         (self.folder / "models").rename(self.folder / "modèles 🗂")
         settings = self.folder / "modèles 🗂/m/inferd.json"

@@ -1,10 +1,13 @@
 """Where labels and recipes are looked for, and their part in polling, loading on demand and --check."""
 
+import os
+import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from support.daemon import Refused
+from support.onnx_writer import Graph
 from support.repository import POLLING, RepositoryTest, put, run_inferd
 from support.vision import SIDE, ask, canned_model, infer_images, mirror_model, plain
 
@@ -83,3 +86,25 @@ class SideFiles(RepositoryTest):
         result = run_inferd("--check", "--model-repository", root)
         self.assertEqual(result.returncode, 1)
         self.assertIn('inferd.json:2: "image": a height of 9 contradicts', result.stderr)
+
+    def assert_takes_little_memory(self, *arguments):
+        command = [os.environ["INFERD"], *arguments]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        self.assertEqual(status, 0)
+        self.assertLess(usage.ru_maxrss << 10, 500 << 20)
+
+    def test_a_vast_input_takes_no_memory_to_find_the_outputs_shapes(self):
+        graph = Graph()
+        brightest = graph.node("ReduceMax", graph.input("x", np.uint8, [1, 3, 1 << 14, 1 << 14]), axes=[2, 3])
+        graph.output(graph.node("NonZero", brightest, outputs="y"))
+        root = self.folder_with({"m.onnx": graph.to_bytes()})
+        self.assert_takes_little_memory("--check", root / "m.onnx")
+        self.assert_takes_little_memory("--inspect", root / "m.onnx")
+
+    def test_numbered_labels_take_no_memory_for_a_vast_output(self):
+        graph = Graph()
+        brightest = graph.node("ReduceMax", graph.input("x", np.float32, [1, 3, SIDE, SIDE]), keepdims=0)
+        graph.output(graph.node("Expand", brightest, np.int64([1, 1 << 27]), outputs="y"))
+        root = self.folder_with({"m.onnx": graph.to_bytes(), "m.labels.txt": "0 a\n2 c"})
+        self.assert_takes_little_memory("--check", root / "m.onnx")
