@@ -47,6 +47,7 @@ class Commands(InferctlTest):
         self.assertRegex(self.inferctl("models"), r"(?m)^spare +7  READY$")
         self.assertEqual(self.json_of("unload", "spare"), {"name": "spare", "state": "UNAVAILABLE"})
         self.assertIn("broken?[2J", self.inferctl("load", "broken\x1b[2J", status=1))
+        self.assertIn("a??2J", self.inferctl("infer", "awkward", "--input=a=a\x9b2J", "--output-dir=.", status=7))
         self.assertNotIn("\x1b", self.inferctl("models"))
         self.assertEqual(self.json_of("--server", self.tcp, "models"), self.daemon.client.index())
 
