@@ -98,7 +98,7 @@ void job_step_on_loop(struct job *job, void (*step)(struct job *job))
 void job_step_on_codec(struct job *job, void (*step)(struct job *job))
 {
     job->step = step;
-    task_threads_post(service_codecs(job->door->service), &job->task, run_step);
+    door_offload(job->door, job->rpc->peer->client, &job->task, run_step);
 }
 
 /* Starting. */
@@ -124,6 +124,8 @@ bool job_inflate(struct job *job)
     if (rpc->coding == CODING_IDENTITY)
         return error_set(&job->error, ERROR_INVALID,
                          "the message is marked as compressed, but no grpc-encoding names how");
+    if (job->is_given_up) /* a small message may cost much */
+        return error_set(&job->error, ERROR_CANCELLED, CLIENT_HAS_LEFT);
     struct coded plain = {.budget = message->budget};
     bool ok = coded_inflate(&plain, rpc->coding, message->data, message->size,
                             rpc->intake.max_bytes, rpc->intake.setting, &job->error);

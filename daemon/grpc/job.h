@@ -34,7 +34,8 @@ struct job {
 
     /* The loop's. */
     enum { JOB_NEW, JOB_STARTED, JOB_DONE } state;
-    bool is_accepted, is_given_up, is_unweighed;
+    bool is_accepted, is_unweighed;
+    atomic_bool is_given_up; /* any thread may read it */
     size_t held_bytes;
     struct scroll_cursor cursor;
     uint64_t needed_until; /* the count of the connection's output that covers its reply */

@@ -269,7 +269,7 @@ void grpc_site_send_away(void *hall)
 void grpc_site_dismiss(void *hall)
 {
     struct error why;
-    error_record(&why, ERROR_UNAVAILABLE, "the server is shutting down");
+    error_record(&why, ERROR_UNAVAILABLE, SHUTTING_DOWN);
     LIST_FOR_EACH (connection, struct connection, link, &((struct hall *)hall)->connections) {
         if (connection->channel.fd < 0)
             continue;

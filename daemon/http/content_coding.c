@@ -17,7 +17,9 @@ static void inflate_body(struct exchange *exchange)
     struct budget *budget = service_budget(exchange->venue->service);
     SCOPED(coded) plain = {.budget = budget, .padding = body->padding};
     struct error err;
-    if (!coded_inflate(&plain, body->coding, body->data, body->size, body->limit, body->limit_name,
+    bool is_cancellable = exchange->abandon != NULL; /* a load, for one, outlasts its client */
+    if ((is_cancellable && !exchange_check_wanted(exchange, &err)) ||
+        !coded_inflate(&plain, body->coding, body->data, body->size, body->limit, body->limit_name,
                        &err)) {
         error_prefix(&err, "the request's body");
         if (exchange->model)

@@ -40,8 +40,15 @@ void exchange_free(struct exchange *exchange)
 
 void exchange_abandon(struct exchange *exchange)
 {
+    atomic_store(&exchange->is_abandoned, true);
     if (!exchange->is_coding && (exchange->is_suspended || exchange->status) && exchange->abandon)
         exchange->abandon(exchange);
+}
+
+bool exchange_check_wanted(const struct exchange *exchange, struct error *err)
+{
+    return !atomic_load(&exchange->is_abandoned) ||
+           error_set(err, ERROR_CANCELLED, CLIENT_HAS_LEFT);
 }
 
 void exchange_adopt_id(struct exchange *exchange, const char *id)
@@ -294,7 +301,7 @@ void exchange_offload_to(struct exchange *exchange, struct task_threads *threads
 {
     exchange->offloaded = answer;
     exchange_suspend(exchange);
-    task_threads_post(threads, &exchange->task, run_offloaded);
+    task_threads_post_for(threads, exchange->client, &exchange->task, run_offloaded);
 }
 
 void exchange_offload(struct exchange *exchange, void (*answer)(struct exchange *))
@@ -313,7 +320,7 @@ void exchange_finish(struct exchange *exchange, void (*answer)(struct exchange *
 {
     exchange->offloaded = answer;
     if (is_heavy)
-        task_threads_post(service_codecs(exchange->venue->service), &exchange->task, run_offloaded);
+        door_offload(exchange->venue->door, exchange->client, &exchange->task, run_offloaded);
     else
         loop_post(exchange->venue->loop, &exchange->task, run_on_loop);
 }

@@ -64,6 +64,7 @@ struct exchange {
     unsigned status; /* 0 until it is answered */
     struct MHD_Response *response;
     bool is_suspended;
+    atomic_bool is_abandoned;
     void (*offloaded)(struct exchange *exchange);
     char path[];
 };
@@ -73,6 +74,8 @@ void exchange_free(struct exchange *exchange);
 
 /* Tells the route that its client has left, if it waits for anything. */
 void exchange_abandon(struct exchange *exchange);
+/* Fails once the client has left. For a codec thread to ask, before it spends long on a body. */
+bool exchange_check_wanted(const struct exchange *exchange, struct error *err);
 
 /* Takes the client's name for the request, unless it gave one before, or this is NULL or not fit
  * for a header. */

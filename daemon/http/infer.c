@@ -84,8 +84,7 @@ void infer_handle(struct exchange *exchange)
     inference->request->context = exchange;
     exchange_suspend(exchange);
     if (inference_is_heavy(exchange)) {
-        task_threads_post(service_codecs(exchange->venue->service), &exchange->task,
-                          decode_and_submit);
+        door_offload(exchange->venue->door, exchange->client, &exchange->task, decode_and_submit);
     } else {
         inference->request->worker = loop_worker(exchange->venue->loop);
         decode_and_submit(&exchange->task);

@@ -115,8 +115,8 @@ static void begin_line(struct streaming *streaming)
     if (reply->error.code == ERROR_NONE) {
         inference_describe(streaming->inference, reply);
         if (infer_answer_max_bytes(&streaming->inference->answer) > LOOP_JSON_OUT_BYTES) {
-            task_threads_post(service_codecs(streaming->venue->service), &streaming->task,
-                              print_on_codec);
+            door_offload(streaming->venue->door, streaming->exchange->client, &streaming->task,
+                         print_on_codec);
             return;
         }
     }
@@ -241,7 +241,7 @@ static void decode(struct task *task)
     else if (photo_is_pending(request))
         service_decode(request, on_images_decoded);
     else if (request_fetch_is_heavy(request))
-        task_threads_post(service_codecs(streaming->venue->service), task, fetch);
+        door_offload(streaming->venue->door, streaming->exchange->client, task, fetch);
     else
         fetch(task);
 }
@@ -263,7 +263,7 @@ void infer_stream_handle(struct exchange *exchange)
     exchange->abandon = abandon;
     exchange_suspend(exchange);
     if (inference_is_heavy(exchange))
-        task_threads_post(service_codecs(exchange->venue->service), &streaming->task, decode);
+        door_offload(exchange->venue->door, exchange->client, &streaming->task, decode);
     else
         decode(&streaming->task);
 }

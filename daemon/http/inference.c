@@ -121,8 +121,9 @@ static uint64_t read_timeout_ns(const struct exchange *exchange)
 {
     SCOPED(infer_call) call = {0};
     struct error ignored;
-    return decode_call(exchange, &call, &ignored) ? call_parameters_timeout_ns(&call.parameters)
-                                                  : 0;
+    if (!exchange_check_wanted(exchange, &ignored) || !decode_call(exchange, &call, &ignored))
+        return 0;
+    return call_parameters_timeout_ns(&call.parameters);
 }
 
 static void admit_after_load(struct exchange *exchange, const struct load_wait *wait)
@@ -175,6 +176,8 @@ static bool fill_request(struct inference *inference, struct exchange *exchange,
 {
     struct infer_call *call = &inference->call;
     struct request *request = inference->request;
+    if (inference_is_heavy(exchange) && !exchange_check_wanted(exchange, err))
+        return false;
     if (exchange->body.size && json_size(exchange) == 0) {
         call->parameters.binary_outputs = true;
         return raw_request_fill(

@@ -150,7 +150,7 @@ static enum MHD_Result on_whole_body(struct connection *connection)
     struct exchange *exchange = connection->exchange;
     pace_rest(&connection->pace);
     if (!exchange->status && connection->lobby->is_stopping)
-        refuse(exchange, "the server is shutting down");
+        refuse(exchange, SHUTTING_DOWN);
     if (!exchange->status && exchange->body.size && exchange->body.coding != CODING_IDENTITY)
         content_coding_inflate(exchange);
     else if (!exchange->status)

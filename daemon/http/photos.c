@@ -109,7 +109,7 @@ void photos_handle(struct exchange *exchange)
 {
     exchange_suspend(exchange);
     if (exchange->body.size > LOOP_FORM_BYTES && form_type(exchange))
-        task_threads_post(service_codecs(exchange->venue->service), &exchange->task, submit);
+        door_offload(exchange->venue->door, exchange->client, &exchange->task, submit);
     else
         submit(&exchange->task);
 }

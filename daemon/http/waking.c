@@ -56,7 +56,7 @@ static void begin(struct exchange *exchange)
 {
     exchange->handle = proceed;
     exchange_suspend(exchange);
-    task_threads_post(service_codecs(exchange->venue->service), &exchange->task, await);
+    door_offload(exchange->venue->door, exchange->client, &exchange->task, await);
 }
 
 bool waking_take_over(struct exchange *exchange, const struct waking_route *route,

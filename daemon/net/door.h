@@ -6,6 +6,8 @@
 #include "daemon/repository/repository.h"
 
 #define TOO_MANY_CONNECTIONS "there are too many connections; --max-connections sets the limit"
+#define SHUTTING_DOWN "the server is shutting down"
+#define CLIENT_HAS_LEFT "the client cancelled the request or closed its connection"
 
 /* Beyond --max-connections, this many of HTTP and of gRPC may each ask for our health. */
 enum { MAX_SURPLUS_CONNECTIONS = 16 };
@@ -30,6 +32,13 @@ struct door {
 static inline void door_count_request(struct door *door, enum transport transport)
 {
     atomic_fetch_add_explicit(&door->requests[transport], 1, memory_order_relaxed);
+}
+
+/* Has a codec thread run the task, in the client's turn. */
+static inline void door_offload(const struct door *door, uint64_t client, struct task *task,
+                                void (*run)(struct task *))
+{
+    task_threads_post_for(service_codecs(door->service), client, task, run);
 }
 
 static inline bool door_has_room(const struct door *door)
@@ -59,7 +68,7 @@ static inline const char *const *door_extensions(const struct door *door)
 static inline bool door_check_ready(const struct door *door, struct error *err)
 {
     if (atomic_load(&door->is_leaving))
-        return error_set(err, ERROR_UNAVAILABLE, "the server is shutting down");
+        return error_set(err, ERROR_UNAVAILABLE, SHUTTING_DOWN);
     /* Asked directly, so that no client that has been told of a fault then finds us ready. */
     if (!service_check_health(door->service, err)) {
         err->code = ERROR_UNAVAILABLE;

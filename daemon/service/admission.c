@@ -302,7 +302,8 @@ void service_submit(struct request *request)
     if (request_copied_bytes(request) <= LOOP_COPY_BYTES && request_find_binding(request))
         bind_and_enqueue(request);
     else
-        task_threads_post(request->service->codecs, &request->task, bind_on_codec);
+        task_threads_post_for(request->service->codecs, request->client, &request->task,
+                              bind_on_codec);
 }
 
 static bool all_cancelled(const struct batch *batch)

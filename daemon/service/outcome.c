@@ -15,7 +15,7 @@ static void conclude(struct task *task)
 void outcome_deliver(struct request *request)
 {
     if (request->reply.error.code == ERROR_NONE && request_finish_is_heavy(request))
-        task_threads_post(request->service->codecs, &request->task, conclude);
+        task_threads_post_for(request->service->codecs, request->client, &request->task, conclude);
     else
         conclude(&request->task);
 }

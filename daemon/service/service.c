@@ -116,7 +116,8 @@ static bool start_threads(struct service *service, struct error *err)
 {
     /* At least two, so that one huge body does not hold up all the others. */
     int codec_threads = MAX(MIN(service->settings->threads, MAX_CODEC_THREADS), 2);
-    service->codecs = task_threads_new(codec_threads, "inferd-codec", err);
+    /* One more, as a client may hold all but one. */
+    service->codecs = task_threads_new(codec_threads + 1, "inferd-codec", err);
     service->has_watcher =
         service->codecs && decoding_start(service, codec_threads, err) &&
         runners_start(service, err) &&

@@ -166,7 +166,7 @@ bool socket_list(struct call *call, struct error *err)
     if (!errand)
         return false;
     errand->put_fields = put_entries;
-    task_threads_post(service_codecs(door_of(call)->service), &call->task, gather_entries);
+    door_offload(door_of(call), call->peer->client, &call->task, gather_entries);
     return true;
 }
 
@@ -198,7 +198,7 @@ bool socket_status(struct call *call, const struct frame *frame, struct error *e
         snprintf(errand->number, sizeof errand->number, "%" PRIu64,
                  frame->numbers[FIELD_MODEL_VERSION]);
     errand->put_fields = put_status;
-    task_threads_post(service_codecs(door_of(call)->service), &call->task, gather_status);
+    door_offload(door_of(call), call->peer->client, &call->task, gather_status);
     return true;
 }
 

@@ -10,6 +10,7 @@ check_PROGRAMS += %D%/check_daemon
 	%D%/test_scheduler.c \
 	%D%/test_service.c \
 	%D%/test_sharing.c \
+	%D%/test_task.c \
 	%D%/test_trial.c \
 	%D%/test_triton_config.c
 

@@ -3,13 +3,24 @@
 import base64
 import gzip
 import json
+import socket
 import struct
 import unittest
 import zlib
 
 import numpy as np
-from support.daemon import DTYPES, HEADER_LENGTH, Daemon, decode_reply, encode_request, model_path, strict_json
+from support.daemon import (
+    DTYPES,
+    HEADER_LENGTH,
+    Daemon,
+    decode_reply,
+    encode_request,
+    model_path,
+    strict_json,
+    wait_until,
+)
 from support.ensembles import pair_model
+from support.observing import read_metrics
 from support.serving import ENDLESS_INPUT, PATIENT, ServingTest, one_node_model, rows, scaling_model
 from support.vision import load_swatch_models, scores_of, swatch
 
@@ -323,6 +334,22 @@ class Compression(ServingTest):
             self.assertNotIn("Content-Encoding", self.client.send(method, path, None, accepted)[1])
         with self.refusal(400, "invalid", "inputs"):
             self.client.send("POST", INFER, b"{}", accepted)
+
+    def test_a_large_body_is_not_parsed_for_a_client_that_has_left(self):
+        def errors():
+            metrics = read_metrics(self.client)
+            return np.array([metrics.value("inferd_errors_total", code=code) for code in ("cancelled", "invalid")])
+
+        def is_cancelled():
+            before, raw = errors(), self.raw_socket()
+            raw.sendall(head.encode() + body, socket.MSG_MORE)  # so that the hang-up comes in the same packet
+            raw.shutdown(socket.SHUT_WR)
+            wait_until(lambda: any(errors() > before), "the refusal")
+            return list(errors() - before) == [1, 0]
+
+        body = gzip.compress(b"no JSON".ljust(1 << 19))
+        head = f"POST {INFER} HTTP/1.1\r\nHost: x\r\nContent-Encoding: gzip\r\nContent-Length: {len(body)}\r\n\r\n"
+        self.assertTrue(any(is_cancelled() for _ in range(5)))  # the kernel holds a packet back for only 200 ms
 
     def test_a_client_that_leaves_cancels_its_compressed_request(self):
         body, headers = encode_request(ENDLESS_INPUT)
