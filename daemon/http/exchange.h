@@ -22,6 +22,7 @@ struct venue {
     size_t suspended;
     size_t background; /* work on other threads whose exchange is not suspended, or has ended */
     bool has_work;     /* for libmicrohttpd, which a resumption does not wake */
+    bool is_stopping;
 };
 
 struct exchange {

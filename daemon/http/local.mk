@@ -1,6 +1,7 @@
 daemon_sources += \
-	%D%/content_coding.c %D%/content_coding.h \
+	%D%/connection.c %D%/connection.h \
 	%D%/console.c %D%/console.h \
+	%D%/content_coding.c %D%/content_coding.h \
 	%D%/control.c %D%/control.h \
 	%D%/exchange.c %D%/exchange.h \
 	%D%/infer.c %D%/infer.h \

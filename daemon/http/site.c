@@ -73,7 +73,7 @@ static void on_check(uv_check_t *check)
     MHD_run(site->lobby.mhd);
     lobby_park_handshakes(&site->lobby);
     /* Stopping it with a suspended connection would abort. */
-    if (site->lobby.is_stopping && site->lobby.venue.suspended == 0 &&
+    if (site->lobby.venue.is_stopping && site->lobby.venue.suspended == 0 &&
         site->lobby.venue.background == 0) {
         close_all(site);
         return;
@@ -119,10 +119,10 @@ static struct MHD_Daemon *start_mhd(struct lobby *lobby)
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_NO_LISTEN_SOCKET |
                      (has_tls ? MHD_USE_TLS : 0);
     /* clang-format off */
-    return MHD_start_daemon(flags, 0, NULL, NULL, lobby_on_request, lobby,
-        MHD_OPTION_NOTIFY_COMPLETED, lobby_on_completed, lobby,
+    return MHD_start_daemon(flags, 0, NULL, NULL, connection_on_request, NULL,
+        MHD_OPTION_NOTIFY_COMPLETED, connection_on_completed, NULL,
         MHD_OPTION_NOTIFY_CONNECTION, lobby_on_connection, lobby,
-        MHD_OPTION_URI_LOG_CALLBACK, lobby_on_first_line, lobby,
+        MHD_OPTION_URI_LOG_CALLBACK, connection_on_first_line, NULL,
         MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, memory_bytes,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)INT_MAX,
@@ -153,7 +153,7 @@ static void start(void *context)
               on_mhd_readable)) {
         uv_check_start(&site->check, on_check);
     } else {
-        site->lobby.is_stopping = true;
+        site->lobby.venue.is_stopping = true;
         close_all(site);
     }
 }
@@ -178,7 +178,7 @@ struct site *site_new(const struct venue *venue, struct site_counts *counts, str
     site->lobby.watch_fd = epoll_create1(EPOLL_CLOEXEC);
     uv_sem_init(&site->stopped, 0);
     loop_call(venue->loop, start, site);
-    if (!site->lobby.is_stopping)
+    if (!site->lobby.venue.is_stopping)
         return site;
     site_free(site);
     error_record(err, ERROR_IO, "cannot start libmicrohttpd, for lack of descriptors or memory");
