@@ -61,7 +61,7 @@ static void lap(double *best_ms, uint64_t *start_ns)
 
 static bool run_round(const struct buffer *body, double *best_ms, struct error *err)
 {
-    const struct infer_limits limits = {128, "depth", SIZE_MAX, "size", NULL};
+    const struct infer_limits limits = {128, SIZE_MAX, NULL};
     SCOPED(infer_call) call = {0};
     SCOPED(buffer) reply = {0};
 

@@ -6,7 +6,6 @@
 #include "protocol/json_parse.h"
 #include "protocol/json_walk.h"
 #include "protocol/strings_json.h"
-#include "protocol/tensor_json.h"
 
 enum {
     TREE_BYTES_PER_BYTE = 100, /* jansson's worst case, empty objects, with our copy and cuts */
@@ -201,9 +200,7 @@ static bool cut_tensors(struct walk *w, const struct infer_limits *limits)
         char c = *at++;
         depth += (c == '[' || c == '{') - (c == ']' || c == '}');
         if (depth > limits->max_depth)
-            return error_set(w->err, ERROR_INVALID,
-                             "the JSON is nested %d deep at byte %td, but %s is %d", depth,
-                             at - 1 - w->text, limits->depth_setting, limits->max_depth);
+            return json_fail_depth(depth, at - 1 - w->text, limits->max_depth, w->err);
         if (c == '}' && depth == 0 && !check_nothing_follows(w, at))
             return false;
         if (c == ':' && depth == 1)

@@ -191,10 +191,7 @@ static bool read_shape(const json_t *entry, struct shape *shape, struct error *e
 
 static bool check_tensor_size(const struct decoder *d, size_t size_bytes)
 {
-    if (size_bytes <= d->limits->max_tensor_bytes)
-        return true;
-    return error_set(d->err, ERROR_TOO_LARGE, "the tensor has %zu bytes, but %s is %zu", size_bytes,
-                     d->limits->tensor_setting, d->limits->max_tensor_bytes);
+    return infer_check_tensor_size(size_bytes, d->limits->max_tensor_bytes, d->err);
 }
 
 static bool allocate(struct decoder *d, struct infer_input *input, size_t size_bytes)

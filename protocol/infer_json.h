@@ -6,30 +6,12 @@
 #include "base/budget.h"
 #include "base/buffer.h"
 #include "base/region.h"
-#include "protocol/byte_strings.h"
-#include "protocol/infer_parameters.h"
+#include "protocol/infer_tensors.h"
 
-/* A refusal names the setting beside the limit. */
 struct infer_limits {
     int max_depth;
-    const char *depth_setting;
     size_t max_tensor_bytes;
-    const char *tensor_setting;
     struct budget *budget; /* may be NULL; charged for all that is allocated, not for the body */
-};
-
-struct infer_input {
-    const char *name;
-    struct tensor tensor;   /* a valid shape; the data may point into the body */
-    struct byte_string raw; /* in place of the data if the type is DTYPE_NONE, which is BYTES */
-    struct shm_place shm;   /* in place of either, if it names a region */
-    void *allocation;       /* the decoder's own */
-};
-
-struct infer_wanted {
-    const char *name;
-    bool binary; /* its own binary_data, else the request's binary_data_output */
-    struct tensor_parameters parameters;
 };
 
 /* Names are valid UTF-8, and none occurs twice in a list. */

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "protocol/json_string.h"
-#include "protocol/tensor_json.h"
 
 enum { MAX_ESCAPED_BYTES = 16 << 10 }; /* of a key, whose copy no budget is charged for */
 
@@ -36,13 +35,17 @@ bool json_walk_fail(const struct json_walk *walk, const char *expected)
                      walk->at == walk->end ? ", but the body ends" : "");
 }
 
+bool json_fail_depth(ptrdiff_t depth, ptrdiff_t offset, int max_depth, struct error *err)
+{
+    return error_set(err, ERROR_INVALID,
+                     "the JSON is nested %td deep at byte %td, but --max-json-depth is %d", depth,
+                     offset, max_depth);
+}
+
 static bool check_depth(const struct json_walk *walk, const char *at, ptrdiff_t depth)
 {
-    const struct infer_limits *limits = walk->limits;
-    return depth <= limits->max_depth ||
-           error_set(walk->err, ERROR_INVALID,
-                     "the JSON is nested %td deep at byte %td, but %s is %d", depth,
-                     at - walk->text, limits->depth_setting, limits->max_depth);
+    int max_depth = walk->limits->max_depth;
+    return depth <= max_depth || json_fail_depth(depth, at - walk->text, max_depth, walk->err);
 }
 
 const char *json_take_word(const char *at, const char *end, const char *word)

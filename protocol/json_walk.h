@@ -34,9 +34,20 @@ bool json_walk_key_is(const struct json_walk *walk, const char *name);
 /* Steps over a member's value, following only its strings and brackets, and counts its commas. */
 bool json_walk_skip(struct json_walk *walk, size_t *commas);
 
+/* These need no walk. */
+
+static inline const char *json_skip_space(const char *at, const char *end)
+{
+    while (at < end && *at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
+        at++;
+    return at;
+}
+
 /* Where the next token starts if `word` stands at `at`, which may be NULL; else NULL. */
 const char *json_take_word(const char *at, const char *end, const char *word);
 /* Where the first token of a body starts, after any byte order mark. Refuses UTF-16. */
 const char *json_find_start(const char *text, const char *end, struct error *err);
 /* Where the string that starts at `at` ends, or NULL if it does not. */
 const char *json_skip_string(const char *at, const char *end);
+/* Says that the nesting at that byte is beyond the limit. Returns false. */
+bool json_fail_depth(ptrdiff_t depth, ptrdiff_t offset, int max_depth, struct error *err);

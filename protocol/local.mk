@@ -9,6 +9,7 @@ noinst_LIBRARIES += %D%/libprotocol.a
 	%D%/form.c %D%/form.h \
 	%D%/infer_decode.c %D%/infer_encode.c %D%/infer_json.h \
 	%D%/infer_parameters.c %D%/infer_parameters.h \
+	%D%/infer_tensors.h \
 	%D%/json_parse.c %D%/json_parse.h \
 	%D%/json_string.c %D%/json_string.h \
 	%D%/json_walk.c %D%/json_walk.h \

@@ -228,10 +228,8 @@ static bool make_room(struct infer_call *call, struct column *column,
 {
     struct infer_input *input = column->input;
     size_t size_bytes = column->capacity_bytes;
-    if (size_bytes > limits->max_tensor_bytes)
-        return error_set(err, ERROR_TOO_LARGE, "the tensor has %zu bytes, but %s is %zu",
-                         size_bytes, limits->tensor_setting, limits->max_tensor_bytes);
-    if (!budget_charge(call->budget, size_bytes, err))
+    if (!infer_check_tensor_size(size_bytes, limits->max_tensor_bytes, err) ||
+        !budget_charge(call->budget, size_bytes, err))
         return false;
     call->charged_bytes += size_bytes;
     input->allocation = mem_aligned(size_bytes);

@@ -4,7 +4,6 @@
 #include "protocol/base64.h"
 #include "protocol/json_string.h"
 #include "protocol/json_walk.h"
-#include "protocol/tensor_json.h"
 
 /* These two find the text between the quotes, and return where the element ends. */
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "protocol/json_walk.h"
 #include "protocol/number_print.h"
 
 struct scan {

@@ -29,10 +29,3 @@ const char *tensor_json_scan_nested(const char *at, const char *end,
 /* Appends a flat array. */
 void tensor_json_print(struct buffer *out, const struct tensor *tensor);
 size_t tensor_json_max_length(const struct tensor *tensor);
-
-static inline const char *json_skip_space(const char *at, const char *end)
-{
-    while (at < end && *at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
-        at++;
-    return at;
-}

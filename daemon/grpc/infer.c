@@ -1,6 +1,7 @@
 #include "daemon/grpc/infer.h"
 
 #include "base/mem.h"
+#include "daemon/net/filling.h"
 #include "daemon/service/request_wire.h"
 #include "protocol/grpc/infer.h"
 
@@ -105,32 +106,11 @@ static void on_bound(struct request *request)
 
 /* The way in. */
 
-static bool set_input(struct request *request, const struct grpc_input *input, struct error *err)
-{
-    const struct tensor *tensor = &input->tensor;
-    if (input->shm.region)
-        return request_set_shared_input(request, input->name, tensor->dtype, &tensor->shape,
-                                        &input->shm, err);
-    if (input->items)
-        return request_set_strings(request, input->name,
-                                   &(struct string_tensor){tensor->shape, input->items}, err);
-    if (tensor->dtype == DTYPE_NONE)
-        return request_set_raw_strings(request, input->name, &tensor->shape, input->raw, err);
-    request->has_raw_inputs |= tensor->dtype == DTYPE_BOOL;
-    return request_set_input(request, input->name, tensor, err);
-}
-
 static bool fill(struct request *request, const struct grpc_call *call, struct error *err)
 {
     request_set_parameters(request, &call->parameters);
-    for (size_t i = 0; i < call->n_inputs; i++)
-        if (!set_input(request, &call->inputs[i], err))
-            return false;
-    for (const struct grpc_wanted *output = call->outputs; output < call->outputs + call->n_outputs;
-         output++)
-        if (!request_want_output_as(request, output->name, &output->parameters, err))
-            return false;
-    return true;
+    return filling_set_inputs(request, call->inputs, call->n_inputs, err) &&
+           filling_want_outputs(request, call->outputs, call->n_outputs, err);
 }
 
 static void cancel(struct job *job)

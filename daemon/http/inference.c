@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "daemon/http/raw_request.h"
 #include "daemon/http/waking.h"
+#include "daemon/net/filling.h"
 #include "daemon/service/request_wire.h"
 
 void inference_free(struct inference *inference)
@@ -86,9 +87,7 @@ static struct infer_limits limits_of(const struct exchange *exchange)
     const struct settings *settings = exchange->venue->settings;
     return (struct infer_limits){
         .max_depth = settings->max_json_depth,
-        .depth_setting = "--max-json-depth",
         .max_tensor_bytes = settings->max_tensor_bytes,
-        .tensor_setting = "--max-tensor-size",
         .budget = service_budget(exchange->venue->service),
     };
 }
@@ -161,17 +160,6 @@ bool inference_is_heavy(const struct exchange *exchange)
     return json_size(exchange) > LOOP_JSON_IN_BYTES || exchange->body.size > LOOP_BODY_BYTES;
 }
 
-static bool set_input(struct request *request, const struct infer_input *input, struct error *err)
-{
-    const struct tensor *tensor = &input->tensor;
-    if (input->shm.region)
-        return request_set_shared_input(request, input->name, tensor->dtype, &tensor->shape,
-                                        &input->shm, err);
-    if (tensor->dtype == DTYPE_NONE)
-        return request_set_raw_strings(request, input->name, &tensor->shape, input->raw, err);
-    return request_set_input(request, input->name, tensor, err);
-}
-
 static bool fill_request(struct inference *inference, struct exchange *exchange, struct error *err)
 {
     struct infer_call *call = &inference->call;
@@ -191,14 +179,8 @@ static bool fill_request(struct inference *inference, struct exchange *exchange,
         exchange_drop_body(exchange);
 
     request_set_parameters(request, &call->parameters);
-    for (size_t i = 0; i < call->n_inputs; i++)
-        if (!set_input(request, &call->inputs[i], err))
-            return false;
-    for (size_t i = 0; i < call->n_outputs; i++)
-        if (!request_want_output_as(request, call->outputs[i].name, &call->outputs[i].parameters,
-                                    err))
-            return false;
-    return true;
+    return filling_set_inputs(request, call->inputs, call->n_inputs, err) &&
+           filling_want_outputs(request, call->outputs, call->n_outputs, err);
 }
 
 bool inference_decode(struct inference *inference, struct exchange *exchange)

@@ -5,6 +5,7 @@ daemon_sources += \
 	%D%/certificate.c %D%/certificate.h \
 	%D%/door.h \
 	%D%/entrance.c %D%/entrance.h \
+	%D%/filling.c %D%/filling.h \
 	%D%/hall.c %D%/hall.h \
 	%D%/linger.c %D%/linger.h \
 	%D%/listener.c %D%/listener.h \

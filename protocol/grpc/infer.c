@@ -127,13 +127,10 @@ static bool read_shape(const Oip__Tensor *entry, struct shape *shape, struct err
 
 static bool check_size(const struct decoder *d, size_t size_bytes)
 {
-    return size_bytes <= d->max_tensor_bytes ||
-           error_set(d->err, ERROR_TOO_LARGE,
-                     "the tensor has %zu bytes, but --max-tensor-size is %zu", size_bytes,
-                     d->max_tensor_bytes);
+    return infer_check_tensor_size(size_bytes, d->max_tensor_bytes, d->err);
 }
 
-static void *allocate(struct decoder *d, struct grpc_input *input, size_t size_bytes)
+static void *allocate(struct decoder *d, struct infer_input *input, size_t size_bytes)
 {
     if (!budget_charge(d->call->memory.budget, size_bytes, d->err))
         return NULL;
@@ -144,7 +141,7 @@ static void *allocate(struct decoder *d, struct grpc_input *input, size_t size_b
     return input->allocation;
 }
 
-static bool read_raw(struct decoder *d, struct grpc_input *input)
+static bool read_raw(struct decoder *d, struct infer_input *input)
 {
     struct tensor *tensor = &input->tensor;
     struct span raw;
@@ -164,6 +161,7 @@ static bool read_raw(struct decoder *d, struct grpc_input *input)
                          tensor_bytes(tensor));
     if (!check_size(d, raw.size))
         return false;
+    input->has_unchecked_bools = tensor->dtype == DTYPE_BOOL;
     bool is_aligned = (uintptr_t)raw.at % dtype_size(tensor->dtype) == 0;
     tensor->data = is_aligned ? (void *)raw.at : allocate(d, input, raw.size);
     if (tensor->data && !is_aligned)
@@ -172,7 +170,7 @@ static bool read_raw(struct decoder *d, struct grpc_input *input)
 }
 
 static bool read_typed(struct decoder *d, struct span encoded, size_t count,
-                       struct grpc_input *input)
+                       struct infer_input *input)
 {
     struct tensor *tensor = &input->tensor;
     if (count != shape_count(&tensor->shape))
@@ -191,7 +189,7 @@ static bool read_typed(struct decoder *d, struct span encoded, size_t count,
 }
 
 static bool read_input(struct decoder *d, const Oip__Tensor *entry, struct span encoded,
-                       struct grpc_input *input)
+                       struct infer_input *input)
 {
     struct tensor_parameters parameters = {0};
     size_t count;
@@ -225,7 +223,7 @@ static bool read_inputs(struct decoder *d, struct span message)
             error_prefix(d->err, "inputs[%zu]", call->n_inputs);
             return false;
         }
-        struct grpc_input *input = &call->inputs[call->n_inputs++];
+        struct infer_input *input = &call->inputs[call->n_inputs++];
         input->name = entry->name;
         if (!read_input(d, entry, encoded, input)) {
             error_prefix(d->err, "input '%.200s'", input->name);
@@ -244,7 +242,7 @@ static bool read_outputs(struct grpc_call *call, const Oip__InferRequest *reques
     call->outputs = proto_allocate(&call->memory, request->n_outputs, sizeof *call->outputs, err);
     for (; call->outputs && call->n_outputs < request->n_outputs; call->n_outputs++) {
         const Oip__WantedOutput *entry = request->outputs[call->n_outputs];
-        struct grpc_wanted *output = &call->outputs[call->n_outputs];
+        struct infer_wanted *output = &call->outputs[call->n_outputs];
         output->name = entry->name;
         if (!read_tensor_parameters(entry->parameters, entry->n_parameters, output_parameters_take,
                                     &output->parameters, err)) {

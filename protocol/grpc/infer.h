@@ -1,40 +1,25 @@
 /* protocol/grpc/infer.h: the messages of ModelInfer and ModelStreamInfer. Nothing here knows about
  * models. */
 #pragma once
-#include "protocol/byte_strings.h"
 #include "protocol/grpc/proto.h"
 #include "protocol/grpc/scroll.h"
-#include "protocol/infer_parameters.h"
-
-struct grpc_input {
-    const char *name;
-    struct tensor tensor;   /* a valid shape; DTYPE_NONE stands for BYTES, and has no data */
-    struct byte_string raw; /* of BYTES in raw form, unchecked */
-    const struct byte_string *items; /* of BYTES that came one by one; else NULL */
-    struct shm_place shm;            /* in place of all those, if it names a region */
-    void *allocation;                /* the decoder's own */
-};
-
-struct grpc_wanted {
-    const char *name;
-    struct tensor_parameters parameters;
-};
+#include "protocol/infer_tensors.h"
 
 /* Set the memory's budget, and leave the rest zero. */
 struct grpc_call {
     const char *model_name, *model_version, *id; /* empty if they were not given */
     struct call_parameters parameters;
-    struct grpc_input *inputs;
+    struct infer_input *inputs;
     size_t n_inputs;
-    struct grpc_wanted *outputs; /* none means all */
+    struct infer_wanted *outputs; /* none means all */
     size_t n_outputs;
 
     struct proto_memory memory;
     size_t tensor_bytes; /* that were allocated, and charged to the same budget */
 };
 
-/* Raw tensors that are aligned to their elements are used in place. Their bools may be any byte.
- * After a failure the first three texts are either all NULL or all there. */
+/* Raw tensors that are aligned to their elements are used in place. After a failure the first three
+ * texts are either all NULL or all there. */
 bool grpc_call_decode(struct grpc_call *call, struct span message, size_t max_tensor_bytes,
                       struct error *err);
 /* Frees the inputs, and keeps the texts. */

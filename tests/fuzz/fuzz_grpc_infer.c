@@ -26,7 +26,7 @@ static void receive(struct grpc_intake *intake, const uint8_t *data, size_t size
     FUZZ_CHECK(message->size == size && memcmp(message->data, data, size) == 0);
 }
 
-static void check_echo(const struct grpc_call *call, const struct grpc_input *input)
+static void check_echo(const struct grpc_call *call, const struct infer_input *input)
 {
     const struct tensor *tensor = &input->tensor;
     struct byte_string raw = {tensor->data, tensor_bytes(tensor)};
@@ -76,7 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!is_sound)
         check_refusal(&err);
     for (size_t i = 0; is_sound && i < call.n_inputs; i++) {
-        const struct grpc_input *input = &call.inputs[i];
+        const struct infer_input *input = &call.inputs[i];
         if (input->tensor.data)
             check_echo(&call, input);
         fuzz_touch(input->raw.data, input->raw.size);

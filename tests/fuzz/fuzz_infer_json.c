@@ -45,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(body + head_size, zero ? zero + 1 : data, body_size - head_size);
 
     struct budget budget = {.limit_bytes = 16 << 20, .setting = "the budget"};
-    struct infer_limits limits = {128, "the depth", 1 << 20, "the size", &budget};
+    struct infer_limits limits = {128, 1 << 20, &budget};
     struct infer_call call = {0};
     struct error err = {0};
     if (!infer_call_decode(&call, body, body_size, head_size, &limits, &err))

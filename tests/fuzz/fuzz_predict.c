@@ -46,7 +46,7 @@ static void check_round_trip(const struct infer_call *call, enum predict_form fo
 
     buffer_printf(&body, "{\"%s\"%s", form == PREDICT_ROWS ? "instances" : "inputs",
                   strchr(text.data, ':'));
-    struct infer_limits limits = {128, "the depth", SIZE_MAX, "the size", NULL};
+    struct infer_limits limits = {128, SIZE_MAX, NULL};
     SCOPED(infer_call) again = {0};
     struct error err;
     FUZZ_CHECK(
@@ -58,7 +58,7 @@ static void check_round_trip(const struct infer_call *call, enum predict_form fo
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct budget budget = {.limit_bytes = 16 << 20, .setting = "the budget"};
-    struct infer_limits limits = {128, "the depth", 1 << 20, "the size", &budget};
+    struct infer_limits limits = {128, 1 << 20, &budget};
     for (size_t n_ports = 1; n_ports <= COUNT_OF(ports); n_ports += 2) {
         SCOPED(infer_call) call = {0};
         enum predict_form form;

@@ -22,7 +22,7 @@ static void trial_init(struct trial *t)
 {
     *t = (struct trial){
         .budget = {.limit_bytes = 1 << 30, .setting = "the memory setting"},
-        .limits = {16, "the depth setting", 1 << 20, "the tensor setting", &t->budget},
+        .limits = {16, 1 << 20, &t->budget},
     };
 }
 
@@ -329,15 +329,15 @@ TEST(each_limit_admits_its_value_and_refuses_one_more)
     t.limits.max_depth = 4;
     ASSERT_OK(decode(&t, "{'inputs':[],'a':[[[]]]}"), t.err);
     ASSERT_REFUSED(t, decode(&t, "{'inputs':[],'a':[[[{}]]]}"), ERROR_INVALID,
-                   "the depth setting is 4");
+                   "--max-json-depth is 4");
 
     const char *binary = "{'inputs':[" BINARY_INPUT("x", "INT8", "[3]", "3") "]}";
     t.limits.max_tensor_bytes = 3;
     ASSERT_OK(decode(&t, "{'inputs':[" INPUT_X "]}"), t.err);
     ASSERT_OK(decode_binary(&t, binary, "abc", 3), t.err);
     t.limits.max_tensor_bytes = 2;
-    ASSERT_REFUSED(t, decode(&t, "{'inputs':[" INPUT_X "]}"), ERROR_TOO_LARGE, "tensor setting");
-    ASSERT_REFUSED(t, decode_binary(&t, binary, "abc", 3), ERROR_TOO_LARGE, "tensor setting");
+    ASSERT_REFUSED(t, decode(&t, "{'inputs':[" INPUT_X "]}"), ERROR_TOO_LARGE, "--max-tensor-size");
+    ASSERT_REFUSED(t, decode_binary(&t, binary, "abc", 3), ERROR_TOO_LARGE, "--max-tensor-size");
 
     SCOPED(buffer) padded = {0};
     buffer_printf(&padded, "%-*s", ENVELOPE_MAX_BYTES, "{'inputs':[]}");

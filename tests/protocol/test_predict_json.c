@@ -52,7 +52,7 @@ TEST(predict_gives_b64_values_as_bytes_or_runs_out_of_memory_cleanly)
                                "{\"b\": 8, \"alias\": [{ \"b64\" : \"\" }]}]}";
     static const struct predict_port ports[] = {{"a", "alias", DTYPE_F32}, {"b", NULL, DTYPE_U8}};
     struct budget budget = {.limit_bytes = 1000, .setting = "the budget"};
-    const struct infer_limits limits = {8, "the depth", 1000, "the size", &budget};
+    const struct infer_limits limits = {8, 1000, &budget};
     SCOPED(infer_call) call = {0};
     enum predict_form form;
     uint64_t failing = 1;
