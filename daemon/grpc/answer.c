@@ -30,7 +30,7 @@ static void add_headers(struct fields *fields, const struct rpc *rpc, const char
 /* The first job, if its reply may go. */
 static struct job *job_to_send(const struct rpc *rpc)
 {
-    struct job *job = list_item(&rpc->jobs, rpc->jobs.next, offsetof(struct job, link));
+    struct job *job = jobs_first(rpc);
     return job && job->state == JOB_DONE && job->status == GRPC_OK && !rpc->is_concluded ? job
                                                                                          : NULL;
 }

@@ -159,8 +159,7 @@ void grpc_cuda_status(struct job *job)
 
 void grpc_cuda_register(struct job *job)
 {
-    error_record(&job->error, ERROR_UNSUPPORTED,
-                 "CUDA shared memory is not supported; use system shared memory");
+    error_record(&job->error, ERROR_UNSUPPORTED, NO_CUDA_SHARED_MEMORY);
     job_fail(job);
 }
 

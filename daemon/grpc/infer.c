@@ -5,8 +5,6 @@
 #include "daemon/service/request_wire.h"
 #include "protocol/grpc/infer.h"
 
-enum { LOOP_FREED_BYTES = 2 << 20 }; /* more takes too long even to free */
-
 struct inference {
     struct job *job;
     struct grpc_call call;
@@ -75,7 +73,7 @@ static void finish(struct task *task)
     struct inference *inference = job->work;
     if (inference->is_bound && !inference->is_weighed) /* a cancellation overtook that task */
         loop_post(job->rpc->peer->hall->loop, task, finish);
-    else if (job->message.size + inference->call.tensor_bytes > LOOP_FREED_BYTES)
+    else if (job->message.size + inference->call.tensor_bytes > LOOP_BODY_BYTES)
         job_step_on_codec(job, answer);
     else
         answer(job);

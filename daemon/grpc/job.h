@@ -45,6 +45,12 @@ struct job {
 
 /* For the loop. */
 
+/* The one whose reply is next; or NULL. */
+static inline struct job *jobs_first(const struct rpc *rpc)
+{
+    return list_item(&rpc->jobs, rpc->jobs.next, offsetof(struct job, link));
+}
+
 /* Takes the message, unless it fails. */
 struct job *job_new(struct rpc *rpc, struct grpc_message *message, struct error *err);
 /* Has it started soon; or if it has tensors, when the connection's share of memory allows. */

@@ -22,9 +22,9 @@ void rpc_touch(struct rpc *rpc)
     grpc_peer_touch(rpc->peer);
 }
 
-static struct job *first_job(const struct rpc *rpc)
+static struct log_fields log_fields_of(const struct rpc *rpc)
 {
-    return list_item(&rpc->jobs, rpc->jobs.next, offsetof(struct job, link));
+    return (struct log_fields){.request_id = rpc->id.text, .client = rpc->peer->name.text};
 }
 
 /* Ending. */
@@ -33,8 +33,8 @@ void rpc_fail(struct rpc *rpc, const struct error *err)
 {
     if (rpc->is_concluded)
         return;
-    refusals_report(
-        err, &(struct log_fields){.request_id = rpc->id.text, .client = rpc->peer->name.text});
+    struct log_fields fields = log_fields_of(rpc);
+    refusals_report(err, &fields);
     answer_conclude(rpc, grpc_status_of(err->code), err->message);
 }
 
@@ -54,7 +54,7 @@ static void drop_backlog(struct rpc *rpc)
 
 static void log_call(const struct rpc *rpc)
 {
-    struct log_fields fields = {.request_id = rpc->id.text, .client = rpc->peer->name.text};
+    struct log_fields fields = log_fields_of(rpc);
     char outcome[24] = "cut short";
     if (rpc->status >= 0)
         snprintf(outcome, sizeof outcome, "status %d", rpc->status);
@@ -252,7 +252,7 @@ void rpc_end_input(struct rpc *rpc)
     rpc->has_all_input = true;
     rpc_touch(rpc);
     if (!rpc->is_concluded && !rpc->method->takes_many && rpc->has_message)
-        job_enqueue(first_job(rpc));
+        job_enqueue(jobs_first(rpc));
 }
 
 static bool check_last_message(const struct rpc *rpc, struct error *err)
@@ -267,7 +267,7 @@ static bool check_last_message(const struct rpc *rpc, struct error *err)
 
 static void move_on(struct rpc *rpc)
 {
-    struct job *job = first_job(rpc);
+    struct job *job = jobs_first(rpc);
     struct error err;
     if (job && job->state == JOB_DONE) {
         if (job->status == GRPC_OK)
@@ -316,7 +316,7 @@ static bool keeps_time(struct rpc *rpc, uint64_t now_ns, struct error *err)
         return error_set(err, ERROR_DEADLINE, "the call's deadline has passed");
     const struct grpc_peer *peer = rpc->peer;
     const struct settings *settings = peer->hall->door->settings;
-    const struct job *job = first_job(rpc);
+    const struct job *job = jobs_first(rpc);
     bool is_held_back = peer->owed_bytes > 0;
     bool must_send = rpc_is_under_way(rpc) && !rpc->has_all_input && !is_held_back;
     bool must_read = job && job->state == JOB_DONE;
@@ -334,7 +334,7 @@ void rpc_check_time(struct rpc *rpc, uint64_t now_ns)
         return;
     }
     grpc_hall_set_alarm(rpc->peer->hall, rpc->deadline_ns);
-    if (rpc->poll && !first_job(rpc)) {
+    if (rpc->poll && !jobs_first(rpc)) {
         rpc->poll(rpc);
         grpc_hall_set_alarm(rpc->peer->hall, now_ns + POLL_NS);
     }

@@ -20,7 +20,7 @@ struct exchange *exchange_new(struct venue *venue, struct MHD_Connection *mhd, c
     exchange->venue = venue;
     exchange->mhd = mhd;
     memcpy(exchange->path, path, path_size);
-    exchange_adopt_id(exchange, exchange_header(exchange, REQUEST_ID_HEADER));
+    request_id_adopt(&exchange->id, exchange_header(exchange, REQUEST_ID_HEADER));
     request_id_make(&exchange->id, &venue->last_request_id);
     return exchange;
 }
@@ -49,11 +49,6 @@ bool exchange_check_wanted(const struct exchange *exchange, struct error *err)
 {
     return !atomic_load(&exchange->is_abandoned) ||
            error_set(err, ERROR_CANCELLED, CLIENT_HAS_LEFT);
-}
-
-void exchange_adopt_id(struct exchange *exchange, const char *id)
-{
-    request_id_adopt(&exchange->id, id);
 }
 
 struct log_fields exchange_log_fields(const struct exchange *exchange)
@@ -246,14 +241,18 @@ unsigned exchange_status_of(enum error_code code)
     }
 }
 
+void exchange_print_error(struct buffer *text, const struct error *err)
+{
+    buffer_puts(text, text->size ? "\"error\":" : "{\"error\":");
+    json_string_print(text, err->message);
+    buffer_printf(text, ",\"code\":\"%s\"}", error_code_name(err->code));
+}
+
 void exchange_fail_as(struct exchange *exchange, unsigned status, const struct error *err)
 {
     if (!exchange->is_probe)
         exchange_report(exchange, err);
-    struct buffer *text = &exchange->text;
-    buffer_puts(text, text->size ? "\"error\":" : "{\"error\":");
-    json_string_print(text, err->message);
-    buffer_printf(text, ",\"code\":\"%s\"}", error_code_name(err->code));
+    exchange_print_error(&exchange->text, err);
     exchange_drop_body(exchange);
     answer_text(exchange, status);
 }
@@ -262,6 +261,12 @@ void exchange_fail(struct exchange *exchange, const struct error *err)
 {
     buffer_clear(&exchange->text);
     exchange_fail_as(exchange, exchange_status_of(err->code), err);
+}
+
+void exchange_refuse(struct exchange *exchange, struct request *request, const struct error *err)
+{
+    request_refuse(request, err);
+    exchange_fail(exchange, &request->reply.error);
 }
 
 void exchange_suspend(struct exchange *exchange)

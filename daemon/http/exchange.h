@@ -78,9 +78,6 @@ void exchange_abandon(struct exchange *exchange);
 /* Fails once the client has left. For a codec thread to ask, before it spends long on a body. */
 bool exchange_check_wanted(const struct exchange *exchange, struct error *err);
 
-/* Takes the client's name for the request, unless it gave one before, or this is NULL or not fit
- * for a header. */
-void exchange_adopt_id(struct exchange *exchange, const char *id);
 struct log_fields exchange_log_fields(const struct exchange *exchange);
 /* Counts and logs an error. exchange_fail does so itself. */
 void exchange_report(const struct exchange *exchange, const struct error *err);
@@ -108,6 +105,10 @@ void exchange_answer_gradually(struct exchange *exchange, MHD_ContentReaderCallb
 void exchange_fail(struct exchange *exchange, const struct error *err);
 /* The same under any status. `text` may hold a first part of the object, like {"ready":false, */
 void exchange_fail_as(struct exchange *exchange, unsigned status, const struct error *err);
+/* Refuses a request that will not be submitted, and answers with that. */
+void exchange_refuse(struct exchange *exchange, struct request *request, const struct error *err);
+/* Appends an error's members, and ends their object. It begins that too if the text is empty. */
+void exchange_print_error(struct buffer *text, const struct error *err);
 unsigned exchange_status_of(enum error_code code);
 void exchange_add_header(struct exchange *exchange, const char *name, const char *value);
 

@@ -101,6 +101,5 @@ void infer_handle_predict(struct exchange *exchange)
         return;
     }
     error_record(&err, ERROR_INVALID, ":predict takes JSON alone, with no " HEAD_SIZE_HEADER);
-    request_refuse(inference->request, &err);
-    exchange_fail(exchange, &inference->request->reply.error);
+    exchange_refuse(exchange, inference->request, &err);
 }

@@ -7,7 +7,6 @@
 #include "daemon/net/stream.h"
 #include "daemon/service/photo.h"
 #include "daemon/service/request_wire.h"
-#include "protocol/json_string.h"
 
 /* libmicrohttpd may end the exchange while pieces are computed, so this can outlive it. */
 struct streaming {
@@ -62,9 +61,8 @@ static void print_line(struct streaming *streaming)
         error_no_memory(err);
     }
     buffer_clear(line);
-    buffer_puts(line, "{\"error\":");
-    json_string_print(line, err->message);
-    buffer_printf(line, ",\"code\":\"%s\"}\n", error_code_name(err->code));
+    exchange_print_error(line, err);
+    buffer_puts(line, "\n");
 }
 
 static ssize_t read_lines(void *context, uint64_t position, char *room, size_t room_bytes);

@@ -147,12 +147,10 @@ void inference_admit(struct exchange *exchange)
     if (must_wait && expect_body(exchange, &err) && waking_take_over(exchange, &after_load, &err))
         return;
     struct inference *inference = version ? open_inference(exchange, version, &err) : NULL;
-    if (!inference) {
+    if (!inference)
         exchange_fail(exchange, &err);
-    } else if (!expect_body(exchange, &err)) {
-        request_refuse(inference->request, &err);
-        exchange_fail(exchange, &inference->request->reply.error);
-    }
+    else if (!expect_body(exchange, &err))
+        exchange_refuse(exchange, inference->request, &err);
 }
 
 bool inference_is_heavy(const struct exchange *exchange)
@@ -174,7 +172,7 @@ static bool fill_request(struct inference *inference, struct exchange *exchange,
     if (!(inference->is_predict ? decode_predict(exchange, inference, err)
                                 : decode_call(exchange, call, err)))
         return false;
-    exchange_adopt_id(exchange, call->id);
+    request_id_adopt(&exchange->id, call->id);
     if (!call->borrows_body)
         exchange_drop_body(exchange);
 

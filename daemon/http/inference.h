@@ -8,7 +8,7 @@
 
 /* What a loop does itself, in some 100 microseconds. More goes to a codec thread, which costs two
  * more hand-offs. Binary tensors are seldom even copied. */
-enum { LOOP_JSON_IN_BYTES = 16 << 10, LOOP_JSON_OUT_BYTES = 64 << 10, LOOP_BODY_BYTES = 2 << 20 };
+enum { LOOP_JSON_IN_BYTES = 16 << 10, LOOP_JSON_OUT_BYTES = 64 << 10 };
 
 struct inference {
     struct request *request;

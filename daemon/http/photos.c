@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "daemon/http/inference.h"
 #include "daemon/http/waking.h"
 #include "daemon/image/image.h"
 #include "daemon/service/photo.h"
@@ -164,12 +163,6 @@ static void abandon(struct exchange *exchange)
     service_cancel(((struct asking *)exchange->state)->request);
 }
 
-static void refuse(struct exchange *exchange, struct request *request, const struct error *err)
-{
-    request_refuse(request, err);
-    exchange_fail(exchange, &request->reply.error);
-}
-
 /* Makes a request the exchange's state, or answers with a refusal. */
 static struct request *open_request(struct exchange *exchange, struct version *version,
                                     enum vision_task task)
@@ -196,7 +189,7 @@ static struct request *open_request(struct exchange *exchange, struct version *v
     asking->question = query.question;
     if (query.is_good && photo_check_question(version, &query.question, &err))
         return asking->request;
-    refuse(exchange, asking->request, &err);
+    exchange_refuse(exchange, asking->request, &err);
     return NULL;
 }
 
@@ -221,7 +214,7 @@ static void admit(struct exchange *exchange, enum vision_task task,
     }
     struct request *request = open_request(exchange, version, task);
     if (request && !expect_body(exchange, &err))
-        refuse(exchange, request, &err);
+        exchange_refuse(exchange, request, &err);
 }
 
 static void classify_after_load(struct exchange *exchange, const struct load_wait *wait)

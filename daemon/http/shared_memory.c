@@ -94,8 +94,7 @@ void shared_memory_cuda_status(struct exchange *exchange)
 void shared_memory_cuda_register(struct exchange *exchange)
 {
     struct error err;
-    error_record(&err, ERROR_UNSUPPORTED,
-                 "CUDA shared memory is not supported; use system shared memory");
+    error_record(&err, ERROR_UNSUPPORTED, NO_CUDA_SHARED_MEMORY);
     exchange_fail_as(exchange, MHD_HTTP_BAD_REQUEST, &err); /* as a Triton without GPUs answers */
 }
 

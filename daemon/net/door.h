@@ -6,11 +6,14 @@
 #include "daemon/repository/repository.h"
 
 #define TOO_MANY_CONNECTIONS "there are too many connections; --max-connections sets the limit"
+#define NO_CUDA_SHARED_MEMORY "CUDA shared memory is not supported; use system shared memory"
 #define SHUTTING_DOWN "the server is shutting down"
 #define CLIENT_HAS_LEFT "the client cancelled the request or closed its connection"
 
 /* Beyond --max-connections, this many of HTTP and of gRPC may each ask for our health. */
 enum { MAX_SURPLUS_CONNECTIONS = 16 };
+/* More than this takes a loop too long even to copy or to free. */
+enum { LOOP_BODY_BYTES = 2 << 20 };
 
 enum transport { TRANSPORT_HTTP, TRANSPORT_GRPC, TRANSPORT_SOCKET, TRANSPORT_COUNT };
 

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/checked.h"
+#include "base/clock.h"
 #include "base/mem.h"
 #include "daemon/util/refusals.h"
 
@@ -97,4 +99,19 @@ const char *call_model_name(const struct frame *frame, struct error *err)
     if (!name)
         error_record(err, ERROR_INVALID, "the call lacks the field 'model'");
     return name;
+}
+
+const char *call_model_version(const struct frame *frame, char text[VERSION_TEXT_BYTES])
+{
+    if (frame->numbers[FIELD_MODEL_VERSION] == 0)
+        return NULL;
+    snprintf(text, VERSION_TEXT_BYTES, "%" PRIu64, frame->numbers[FIELD_MODEL_VERSION]);
+    return text;
+}
+
+uint64_t call_timeout_ns(const struct frame *frame)
+{
+    uint64_t timeout_ns;
+    return checked_mul(frame->numbers[FIELD_TIMEOUT_US], NS_PER_US, &timeout_ns) ? timeout_ns
+                                                                                 : UINT64_MAX;
 }

@@ -61,5 +61,15 @@ void call_fail(struct call *call, const struct error *err);
  * thread may call. */
 struct parcel *peer_refuse(const struct peer *peer, uint64_t id, const struct error *err);
 
+static inline struct door *call_door(const struct call *call)
+{
+    return call->peer->hall->door;
+}
+
 /* NULL if the frame lacks it. */
 const char *call_model_name(const struct frame *frame, struct error *err);
+enum { VERSION_TEXT_BYTES = 24 };
+/* Writes the version's number as the repository takes it, and returns that; or NULL for none. */
+const char *call_model_version(const struct frame *frame, char text[VERSION_TEXT_BYTES]);
+/* 0 for none, and UINT64_MAX if it is too long to count. */
+uint64_t call_timeout_ns(const struct frame *frame);

@@ -1,15 +1,8 @@
 #include "daemon/socket/control.h"
 
-#include <inttypes.h>
-
 #include "base/mem.h"
 #include "config.h"
 #include "daemon/monitor/stats_json.h"
-
-static struct door *door_of(const struct call *call)
-{
-    return call->peer->hall->door;
-}
 
 static void put_hello(struct frame_writer *writer, const void *subject)
 {
@@ -24,7 +17,7 @@ bool socket_hello(struct call *call, const struct frame *frame, struct error *er
 {
     if (frame->numbers[FIELD_PROTOCOL] == 0)
         return error_set(err, ERROR_INVALID, "HELLO lacks the field 'protocol'");
-    call_answer_with(call, put_hello, door_of(call)->settings);
+    call_answer_with(call, put_hello, call_door(call)->settings);
     return true;
 }
 
@@ -84,7 +77,8 @@ struct errand {
     fields_function *put_fields;
     struct buffer result; /* JSON, or an array of struct frame_entry */
     struct region texts;
-    char number[24];
+    const char *version; /* `number`, or NULL */
+    char number[VERSION_TEXT_BYTES];
     bool is_ready;
 };
 
@@ -155,7 +149,7 @@ static void gather_entries(struct task *task)
 {
     struct errand *errand = errand_of(task);
     struct error err;
-    if (!repository_index(door_of(errand->call)->repository, keep_entry, errand, &err))
+    if (!repository_index(call_door(errand->call)->repository, keep_entry, errand, &err))
         errand->change.error = err;
     errand_end(errand);
 }
@@ -166,7 +160,7 @@ bool socket_list(struct call *call, struct error *err)
     if (!errand)
         return false;
     errand->put_fields = put_entries;
-    door_offload(door_of(call), call->peer->client, &call->task, gather_entries);
+    door_offload(call_door(call), call->peer->client, &call->task, gather_entries);
     return true;
 }
 
@@ -180,11 +174,11 @@ static void put_status(struct frame_writer *writer, const void *subject)
 static void gather_status(struct task *task)
 {
     struct errand *errand = errand_of(task);
-    const struct door *door = door_of(errand->call);
+    const struct door *door = call_door(errand->call);
     struct error err;
     errand->is_ready = door_check_ready(door, &err);
     if (!stats_json_print(&errand->result, door->service, door->repository, errand->change.name,
-                          errand->number[0] ? errand->number : NULL, &err))
+                          errand->version, &err))
         errand->change.error = err;
     errand_end(errand);
 }
@@ -194,11 +188,9 @@ bool socket_status(struct call *call, const struct frame *frame, struct error *e
     struct errand *errand = errand_new(call, frame_text(frame, FIELD_MODEL), err);
     if (!errand)
         return false;
-    if (frame->numbers[FIELD_MODEL_VERSION])
-        snprintf(errand->number, sizeof errand->number, "%" PRIu64,
-                 frame->numbers[FIELD_MODEL_VERSION]);
+    errand->version = call_model_version(frame, errand->number);
     errand->put_fields = put_status;
-    door_offload(door_of(call), call->peer->client, &call->task, gather_status);
+    door_offload(call_door(call), call->peer->client, &call->task, gather_status);
     return true;
 }
 
@@ -215,6 +207,6 @@ bool socket_change(struct call *call, const struct frame *frame, struct error *e
         return false;
     errand->change.unloads = frame->type == FRAME_UNLOAD;
     errand->change.done = on_changed;
-    repository_change(door_of(call)->repository, &errand->change);
+    repository_change(call_door(call)->repository, &errand->change);
     return true;
 }

@@ -1,7 +1,5 @@
 #include "daemon/socket/infer.h"
 
-#include "base/checked.h"
-#include "base/clock.h"
 #include "base/mem.h"
 #include "daemon/net/stream.h"
 #include "daemon/socket/images.h"
@@ -285,8 +283,7 @@ static bool add_output(struct inference *inference, const struct frame_tensor *o
 static bool fill(struct inference *inference, const struct frame *frame, struct error *err)
 {
     struct request *request = inference->request;
-    if (!checked_mul(frame->numbers[FIELD_TIMEOUT_US], NS_PER_US, &request->timeout_ns))
-        request->timeout_ns = UINT64_MAX;
+    request->timeout_ns = call_timeout_ns(frame);
     if (frame->flags & FRAME_STREAM) {
         if (request->feed.number)
             return error_set(err, ERROR_INVALID, "a stream cannot have a feed");
@@ -318,8 +315,7 @@ bool socket_infer(struct call *call, const struct frame *frame, struct version *
         .feed = {.owner = call->peer, .number = frame->numbers[FIELD_FEED]},
         .priority = frame->numbers[FIELD_PRIORITY],
     };
-    OWNED(request) *request =
-        service_open(call->peer->hall->door->service, version, &applicant, err);
+    OWNED(request) *request = service_open(call_door(call)->service, version, &applicant, err);
     if (!request)
         return false;
     struct inference *inference =

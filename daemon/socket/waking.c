@@ -1,9 +1,7 @@
 #include "daemon/socket/waking.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-#include "base/checked.h"
 #include "base/clock.h"
 #include "base/mem.h"
 
@@ -11,15 +9,10 @@ struct waking {
     struct call *call;
     version_handler *handler;
     struct load_wait wait;
-    char number[24];
+    char number[VERSION_TEXT_BYTES];
     struct frame frame;
     char bytes[]; /* the frame's head and data */
 };
-
-static const struct door *door_of(const struct call *call)
-{
-    return call->peer->hall->door;
-}
 
 /* Leaves the call as it was before we took it. */
 static struct waking *detach(struct call *call)
@@ -28,7 +21,7 @@ static struct waking *detach(struct call *call)
     call->data = NULL;
     call->start = call->cancel = call->release = NULL;
     call->peer->held_bytes -= waking->frame.size_bytes;
-    budget_refund(service_budget(door_of(call)->service), waking->frame.size_bytes);
+    budget_refund(service_budget(call_door(call)->service), waking->frame.size_bytes);
     return waking;
 }
 
@@ -62,20 +55,20 @@ static void on_done(struct load_wait *wait)
 
 static void cancel(struct call *call)
 {
-    repository_cancel_wait(door_of(call)->repository, &((struct waking *)call->state)->wait);
+    repository_cancel_wait(call_door(call)->repository, &((struct waking *)call->state)->wait);
 }
 
 static void start(struct call *call)
 {
     if (call->peer->must_close)
         cancel(call);
-    repository_await(door_of(call)->repository, &((struct waking *)call->state)->wait);
+    repository_await(call_door(call)->repository, &((struct waking *)call->state)->wait);
 }
 
-static bool set_aside(struct call *call, const struct frame *frame, const char *number,
-                      version_handler *handler, struct error *err)
+static bool set_aside(struct call *call, const struct frame *frame, version_handler *handler,
+                      struct error *err)
 {
-    struct budget *budget = service_budget(door_of(call)->service);
+    struct budget *budget = service_budget(call_door(call)->service);
     if (!budget_charge(budget, frame->size_bytes, err)) {
         error_prefix(err, "the frame");
         return false;
@@ -92,12 +85,8 @@ static bool set_aside(struct call *call, const struct frame *frame, const char *
 
     struct load_wait *wait = &waking->wait;
     wait->name = frame_text(&waking->frame, FIELD_MODEL);
-    if (number) {
-        snprintf(waking->number, sizeof waking->number, "%s", number);
-        wait->number = waking->number;
-    }
-    if (!checked_mul(frame->numbers[FIELD_TIMEOUT_US], NS_PER_US, &wait->timeout_ns))
-        wait->timeout_ns = UINT64_MAX;
+    wait->number = call_model_version(frame, waking->number);
+    wait->timeout_ns = call_timeout_ns(frame);
     wait->done = on_done;
 
     call->peer->held_bytes += frame->size_bytes;
@@ -111,18 +100,15 @@ static bool set_aside(struct call *call, const struct frame *frame, const char *
 bool waking_handle(struct call *call, const struct frame *frame, version_handler *handler,
                    struct error *err)
 {
-    const char *name = call_model_name(frame, err), *number = NULL;
+    const char *name = call_model_name(frame, err);
     if (!name)
         return false;
-    char text[24];
-    if (frame->numbers[FIELD_MODEL_VERSION]) {
-        snprintf(text, sizeof text, "%" PRIu64, frame->numbers[FIELD_MODEL_VERSION]);
-        number = text;
-    }
+    char text[VERSION_TEXT_BYTES];
+    const char *number = call_model_version(frame, text);
     bool must_wait;
     OWNED(version) *version =
-        repository_use(door_of(call)->repository, name, number, &must_wait, err);
+        repository_use(call_door(call)->repository, name, number, &must_wait, err);
     if (version)
         return handler(call, frame, version, err);
-    return must_wait && set_aside(call, frame, number, handler, err);
+    return must_wait && set_aside(call, frame, handler, err);
 }
