@@ -11,26 +11,27 @@ _Static_assert(DTYPE_BOOL == 1 && DTYPE_I8 == 6 && DTYPE_F16 == 10 && DTYPE_BF16
 
 enum { FIELD_ALIGNMENT = 8, FIELD_IS_REQUIRED = 1, WIRE_RANK_UNKNOWN = 255 };
 
-struct wire_header {
+struct packed_header {
     uint64_t size_bytes;
     uint32_t head_bytes;
     uint16_t type, flags;
     uint64_t id;
 };
 
-struct wire_field {
+struct packed_field {
     uint16_t tag, flags;
     uint32_t length;
 };
 
-struct wire_tensor {
+struct packed_tensor {
     uint8_t dtype, rank;
     uint16_t reserved;
     uint32_t region;
     uint64_t offset, size_bytes;
 };
 
-_Static_assert(sizeof(struct wire_header) == FRAME_HEADER_BYTES && sizeof(struct wire_tensor) == 24,
+_Static_assert(sizeof(struct packed_header) == FRAME_HEADER_BYTES &&
+                   sizeof(struct packed_tensor) == 24,
                "the structures have no padding");
 
 /* Parsing. */
@@ -70,7 +71,7 @@ static bool take_text(struct reader *reader, const char **text)
 
 static bool take_tensor(struct reader *reader, struct frame_tensor *tensor, struct error *err)
 {
-    struct wire_tensor wire;
+    struct packed_tensor wire;
     if (!take(reader, &wire, sizeof wire))
         return error_set(err, ERROR_INVALID, "a tensor's field is cut short");
     if (wire.dtype >= DTYPE_COUNT)
@@ -107,7 +108,7 @@ static bool take_finding(struct reader *reader, struct frame_finding *finding)
 }
 
 /* Fails at the end of the fields, and leaves a tag of 0 unless a field overruns the head. */
-static bool next_field(const struct frame *frame, size_t *cursor, struct wire_field *field,
+static bool next_field(const struct frame *frame, size_t *cursor, struct packed_field *field,
                        struct reader *value)
 {
     size_t at = MAX(*cursor, FRAME_HEADER_BYTES);
@@ -176,7 +177,7 @@ static bool parse_image(struct frame *frame, struct reader *value, struct error 
     return false;
 }
 
-static bool parse_field(struct frame *frame, const struct wire_field *field, struct reader *value,
+static bool parse_field(struct frame *frame, const struct packed_field *field, struct reader *value,
                         struct error *err)
 {
     int tag = field->tag;
@@ -210,7 +211,7 @@ static bool parse_field(struct frame *frame, const struct wire_field *field, str
 
 static bool parse_fields(struct frame *frame, struct error *err)
 {
-    struct wire_field field;
+    struct packed_field field;
     struct reader value;
     for (size_t cursor = 0; next_field(frame, &cursor, &field, &value);)
         if (!parse_field(frame, &field, &value, err))
@@ -224,7 +225,7 @@ static bool parse_fields(struct frame *frame, struct error *err)
 enum frame_verdict frame_parse(const void *bytes, size_t available, struct frame *frame,
                                struct error *err)
 {
-    struct wire_header header;
+    struct packed_header header;
     if (available < sizeof header) {
         *frame = (struct frame){.head_bytes = sizeof header};
         return FRAME_SHORT;
@@ -254,7 +255,7 @@ enum frame_verdict frame_parse(const void *bytes, size_t available, struct frame
 static bool find_field(const struct frame *frame, enum field_tag tag, size_t *cursor,
                        struct reader *value)
 {
-    struct wire_field field;
+    struct packed_field field;
     while (next_field(frame, cursor, &field, value))
         if (field.tag == tag)
             return true;
@@ -314,7 +315,7 @@ static void put_utf8(struct frame_writer *writer, const char *text)
 static void put_field(struct frame_writer *writer, enum field_tag tag, size_t length)
 {
     /* A daemon that knows no images must say so, rather than miss an input. */
-    struct wire_field field = {tag, tag == FIELD_IMAGE ? FIELD_IS_REQUIRED : 0, (uint32_t)length};
+    struct packed_field field = {tag, tag == FIELD_IMAGE ? FIELD_IS_REQUIRED : 0, (uint32_t)length};
     put(writer, &field, sizeof field);
 }
 
@@ -345,7 +346,7 @@ void frame_put_tensor(struct frame_writer *writer, enum field_tag tag,
                       const struct frame_tensor *tensor)
 {
     int rank = tensor->shape.rank;
-    struct wire_tensor wire = {
+    struct packed_tensor wire = {
         .dtype = (uint8_t)tensor->dtype,
         .rank = rank == RANK_UNKNOWN ? WIRE_RANK_UNKNOWN : (uint8_t)rank,
         .region = tensor->region,
@@ -391,7 +392,7 @@ bool frame_end(struct frame_writer *writer, enum frame_type type, unsigned flags
     put_padding(writer, FRAME_ALIGNMENT);
     if (writer->head_bytes > writer->capacity)
         return false;
-    struct wire_header header = {
+    struct packed_header header = {
         .size_bytes = writer->head_bytes + writer->data_bytes,
         .head_bytes = (uint32_t)writer->head_bytes,
         .type = (uint16_t)type,

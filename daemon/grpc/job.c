@@ -130,8 +130,13 @@ bool job_inflate(struct job *job)
     bool ok = coded_inflate(&plain, rpc->coding, message->data, message->size,
                             rpc->intake.max_bytes, rpc->intake.setting, &job->error);
     grpc_message_clear(message);
-    *message = (struct grpc_message){plain.data,   plain.size,   false,
-                                     plain.memory, plain.budget, plain.capacity};
+    *message = (struct grpc_message){
+        .data = plain.data,
+        .size = plain.size,
+        .memory = plain.memory,
+        .budget = plain.budget,
+        .charged_bytes = plain.capacity,
+    };
     return ok;
 }
 

@@ -20,8 +20,7 @@ static const struct {
     {"photo.js", embedded_photo_js, SCRIPT},
 };
 
-/* The browser then refuses to fetch from elsewhere, to be framed, and to read any text as markup.
- */
+/* The browser then refuses to fetch from elsewhere, to be framed, and to read text as markup. */
 static const char policy[] =
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src blob: data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "

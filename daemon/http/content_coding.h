@@ -1,5 +1,4 @@
-/* daemon/http/content_coding.h: compressed bodies, which routes never see. Call these on the loop.
- */
+/* daemon/http/content_coding.h: compressed bodies, which routes never see. It is for the loop. */
 #pragma once
 #include "daemon/http/exchange.h"
 

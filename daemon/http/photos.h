@@ -1,5 +1,4 @@
-/* daemon/http/photos.h: the classify and detect routes, whose body is an image or a form with one.
- */
+/* daemon/http/photos.h: the classify and detect routes, whose body is an image or a form. */
 #pragma once
 #include "daemon/http/exchange.h"
 

@@ -213,14 +213,15 @@ void routes_admit(struct exchange *exchange, const char *method)
 {
     struct error err;
     const struct route *route = find_route(exchange, &err);
-    if (!(route && route->is_open) &&
-        !let_in(exchange, method, route && route->manages ? RIGHT_MANAGE : RIGHT_USE))
+    bool is_open = route && route->is_open, manages = route && route->manages;
+    if (!is_open && !let_in(exchange, method, manages ? RIGHT_MANAGE : RIGHT_USE))
         return;
     if (!route) {
         exchange_fail(exchange, &err);
         return;
     }
-    if (strcmp(strcmp(method, "HEAD") == 0 ? "GET" : method, route->method) != 0) {
+    const char *served_as = strcmp(method, "HEAD") == 0 ? "GET" : method;
+    if (strcmp(served_as, route->method) != 0) {
         error_record(&err, ERROR_INVALID, "this path takes %s, not %.30s", route->method, method);
         exchange_fail_as(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, &err);
         exchange_add_header(exchange, MHD_HTTP_HEADER_ALLOW, route->method);

@@ -20,19 +20,19 @@ static void free_bytes(struct inbox *inbox)
     inbox->capacity = 0;
 }
 
-static int pop_arrival(struct inbox *inbox)
+static int pop_descriptor(struct inbox *inbox)
 {
-    int fd = inbox->arrivals[0].fd;
-    inbox->arrivals[0] = inbox->arrivals[1];
-    inbox->n_arrivals--;
+    int fd = inbox->passed[0].fd;
+    inbox->passed[0] = inbox->passed[1];
+    inbox->n_passed--;
     return fd;
 }
 
 void inbox_clear(struct inbox *inbox)
 {
     free_bytes(inbox);
-    while (inbox->n_arrivals)
-        close(pop_arrival(inbox));
+    while (inbox->n_passed)
+        close(pop_descriptor(inbox));
 }
 
 bool inbox_reserve(struct inbox *inbox, size_t head_bytes, struct error *err)
@@ -63,9 +63,9 @@ bool inbox_reserve(struct inbox *inbox, size_t head_bytes, struct error *err)
  * and the newer can then belong to no frame's start. */
 static void keep_descriptor(struct inbox *inbox, int fd, uint64_t to)
 {
-    if (inbox->n_arrivals == COUNT_OF(inbox->arrivals))
-        close(inbox->arrivals[--inbox->n_arrivals].fd);
-    inbox->arrivals[inbox->n_arrivals++] = (struct arrival){fd, inbox->received_bytes, to};
+    if (inbox->n_passed == COUNT_OF(inbox->passed))
+        close(inbox->passed[--inbox->n_passed].fd);
+    inbox->passed[inbox->n_passed++] = (struct passed_fd){fd, inbox->received_bytes, to};
 }
 
 ssize_t inbox_receive(struct inbox *inbox, int fd)
@@ -111,8 +111,8 @@ static uint64_t position(const struct inbox *inbox)
 void inbox_consume(struct inbox *inbox, size_t size_bytes)
 {
     inbox->start += size_bytes;
-    while (inbox->n_arrivals && inbox->arrivals[0].to <= position(inbox))
-        close(pop_arrival(inbox));
+    while (inbox->n_passed && inbox->passed[0].to <= position(inbox))
+        close(pop_descriptor(inbox));
 }
 
 void inbox_shrink(struct inbox *inbox)
@@ -125,6 +125,6 @@ void inbox_shrink(struct inbox *inbox)
 
 int inbox_take_descriptor(struct inbox *inbox)
 {
-    bool has_one = inbox->n_arrivals && inbox->arrivals[0].from <= position(inbox);
-    return has_one ? pop_arrival(inbox) : -1;
+    bool has_one = inbox->n_passed && inbox->passed[0].from <= position(inbox);
+    return has_one ? pop_descriptor(inbox) : -1;
 }

@@ -13,11 +13,11 @@ struct inbox {
     uint64_t received_bytes; /* over the connection's life */
 
     /* A descriptor belongs to a frame that starts among the bytes that it came with. */
-    struct arrival {
+    struct passed_fd {
         int fd;
         uint64_t from, to;
-    } arrivals[2];
-    size_t n_arrivals;
+    } passed[2];
+    size_t n_passed;
 };
 
 void inbox_clear(struct inbox *inbox);

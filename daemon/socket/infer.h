@@ -1,5 +1,4 @@
-/* daemon/socket/infer.h: the calls that run a model: INFER, plain or streamed, CLASSIFY and DETECT.
- */
+/* daemon/socket/infer.h: the calls that run a model: INFER, streamed or not, CLASSIFY, DETECT. */
 #pragma once
 #include "daemon/socket/call.h"
 

@@ -63,13 +63,15 @@ static bool sift(const ProtobufCMessageDescriptor *descriptor, struct span messa
         if (!declared)
             continue;
         size_t ignored;
-        if (out)
+        if (out) {
             memcpy(out + *size, field.whole.at, field.whole.size);
-        else if (declared->type == PROTOBUF_C_TYPE_STRING
-                     ? !check_string(declared, field.content, err)
-                     : declared->type == PROTOBUF_C_TYPE_MESSAGE &&
-                           !sift(declared->descriptor, field.content, NULL, &ignored, err))
-            return false;
+        } else if (declared->type == PROTOBUF_C_TYPE_STRING) {
+            if (!check_string(declared, field.content, err))
+                return false;
+        } else if (declared->type == PROTOBUF_C_TYPE_MESSAGE) {
+            if (!sift(declared->descriptor, field.content, NULL, &ignored, err))
+                return false;
+        }
         *size += field.whole.size;
     }
     return true;
