@@ -17,7 +17,7 @@ struct lingerer {
 
 void lingerers_init(struct lingerers *lingerers, uv_loop_t *uv)
 {
-    *lingerers = (struct lingerers){.uv = uv};
+    *lingerers = (struct lingerers){.uv = uv, .limit_ms = LINGER_MS};
     list_init(&lingerers->sockets);
 }
 
@@ -72,7 +72,7 @@ void lingerers_add(struct lingerers *lingerers, int fd)
     list_append(&lingerers->sockets, &lingerer->link);
     lingerers->count++;
     uv_poll_start(&lingerer->poll, UV_READABLE, on_readable);
-    uv_timer_start(&lingerer->timer, on_timeout, LINGER_MS, 0);
+    uv_timer_start(&lingerer->timer, on_timeout, lingerers->limit_ms, 0);
 }
 
 void lingerers_close(struct lingerers *lingerers)

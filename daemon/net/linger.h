@@ -10,6 +10,7 @@ struct lingerers {
     uv_loop_t *uv;
     struct list sockets;
     size_t count;
+    uint64_t limit_ms; /* for one socket; a test may shorten it */
 };
 
 enum { MAX_LINGERERS = 32 };

@@ -5,6 +5,7 @@ check_PROGRAMS += %D%/check_daemon
 	%D%/test_compression.c \
 	%D%/test_host.c \
 	%D%/test_landing.c \
+	%D%/test_linger.c \
 	%D%/test_pace.c \
 	%D%/test_routes.c \
 	%D%/test_scheduler.c \

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import shutil
 import socket
 import ssl
@@ -165,6 +166,18 @@ class Tls(ServingTest):
         with Daemon("--config", config, tls=self.tls) as daemon:
             config.write_text("")
             self.assertIn("turning TLS on or off needs a restart", reload_daemon(daemon))
+
+    def test_a_certificate_out_of_its_dates_gets_a_warning(self):
+        """Its dates are overwritten, which spoils only the signature, and a server does not check its own."""
+        self.assertNotIn("the certificate in", self.daemon.log())
+        chain, key = self.old
+        dated = self.folder / "dated.crt"
+        for years, warning in (((b"01", b"02"), "has expired"), ((b"48", b"49"), "is not valid yet")):
+            validity = b"".join(b"\x17\x0d" + year + b"0101000000Z" for year in years)  # two UTCTimes
+            binary = ssl.PEM_cert_to_DER_cert(chain.read_text())
+            dated.write_text(ssl.DER_cert_to_PEM_cert(re.sub(rb"(\x17\x0d\d{12}Z){2}", validity, binary)))
+            with Daemon("--grpc-use-ssl", "--grpc-server-cert", dated, "--grpc-server-key", key) as daemon:
+                self.assertIn(f"the certificate in {dated} {warning}", daemon.log())
 
     def test_bad_files_are_named_with_the_cause(self):
         chain, key = self.old
