@@ -26,19 +26,29 @@ void report(const contest &rules, const offer &entry, const verdict &found)
         rules.report("left untuned: " + found.reason, false);
 }
 
+/* Without a winner the default would run, which it must not once it has failed. */
+contest_result instead_of_default(const contest &rules)
+{
+    rules.report("the default failed and no other agrees, so it takes " + rules.reference.name,
+                 true);
+    return {rules.reference.build(), ""};
+}
+
 } // namespace
 
 contest_result hold_contest(const contest &rules, const notebook &book)
 {
     layer_notes notes = book.read(rules.key);
     contest_result result = {recall(rules, notes), ""};
-    if (result.winner || rules.is_out_of_time())
+    if (result.winner)
         return result;
+    bool has_default_failed = notes.fatal.count(rules.offers.front().name);
+    if (rules.is_out_of_time())
+        return has_default_failed ? instead_of_default(rules) : contest_result{};
 
     notes.best.clear();
     std::string leader;
     double fastest = INFINITY;
-    bool is_default_dropped = false;
     for (const offer &entry : rules.offers) {
         if (notes.fatal.count(entry.name)) {
             rules.report(entry.name + " is skipped: its last trial never ended", true);
@@ -57,7 +67,7 @@ contest_result hold_contest(const contest &rules, const notebook &book)
         report(rules, entry, found);
         if (found.outcome == verdict::POISONED)
             return {nullptr, entry.name + ": " + found.reason};
-        is_default_dropped |= found.outcome == verdict::DROPPED && &entry == rules.offers.data();
+        has_default_failed |= found.outcome == verdict::DROPPED && &entry == rules.offers.data();
         if (found.outcome == verdict::POSTPONED) {
             leader.clear();
             break;
@@ -72,9 +82,7 @@ contest_result hold_contest(const contest &rules, const notebook &book)
     book.write(rules.key, notes);
     if (!leader.empty())
         rules.report(leader + " wins", false);
-    if (is_default_dropped && !result.winner) {
-        rules.report("no candidate agrees, so it takes " + rules.reference.name, true);
-        result.winner = rules.reference.build();
-    }
+    if (has_default_failed && !result.winner)
+        return instead_of_default(rules);
     return result;
 }

@@ -17,7 +17,7 @@ struct verdict {
 struct contest {
     std::string key;           /* all that the result depends on, in one line */
     std::vector<offer> offers; /* the first is what runs if there is no winner */
-    offer reference;           /* wins untried if the first is dropped and no other agrees */
+    offer reference;           /* wins untried if the first has failed and no other agrees */
     std::function<verdict(const candidate &)> judge;
     /* Asked before each trial. The best so far then wins. */
     std::function<bool()> is_out_of_time;

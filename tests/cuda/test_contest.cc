@@ -127,6 +127,19 @@ KERNEL_TEST(contest_never_leaves_a_layer_to_a_default_that_is_wrong)
     EXPECT(host.tune() == "b");
 }
 
+KERNEL_TEST(contest_never_leaves_a_layer_to_a_default_that_ended_the_process)
+{
+    Host host({{"a", {verdict::POISONED, 0, "illegal address"}}, {"b", takes(9)}});
+    EXPECT(host.tune().empty() && host.poisoned_by == "a: illegal address");
+    host.time_for = 0;
+    EXPECT(host.tune() == "plain");
+    host.time_for = SIZE_MAX;
+    host.missing = "b";
+    EXPECT(host.tune() == "plain");
+    host.missing = "";
+    EXPECT(host.tune() == "b");
+}
+
 KERNEL_TEST(contest_stops_when_time_or_memory_runs_out)
 {
     Host host({{"a", takes(9)}, {"b", {verdict::POSTPONED, 0, "no memory"}}, {"c", takes(1)}});
