@@ -109,7 +109,15 @@ bool launch_conv(const cuda_step *step, error *err)
 } // namespace
 
 const cuda_op cuda_conv = {
-    "Conv", 0, supports, prepare, tune, workspace_bytes, nullptr, nullptr, launch_conv,
+    .name = "Conv",
+    .host_inputs = 0,
+    .supports = supports,
+    .prepare = prepare,
+    .tune = tune,
+    .workspace_bytes = workspace_bytes,
+    .table_bytes = nullptr,
+    .fill_table = nullptr,
+    .launch = launch_conv,
 };
 
 const cuda_op *const cuda_matrix_ops[] = {&cuda_conv, &cuda_matmul, &cuda_qconv, nullptr};

@@ -120,6 +120,13 @@ bool launch_matmul(const cuda_step *step, error *err)
 } // namespace
 
 const cuda_op cuda_matmul = {
-    "MatMul",        0,           supports,   nullptr,       nullptr,
-    workspace_bytes, table_bytes, fill_table, launch_matmul,
+    .name = "MatMul",
+    .host_inputs = 0,
+    .supports = supports,
+    .prepare = nullptr,
+    .tune = nullptr,
+    .workspace_bytes = workspace_bytes,
+    .table_bytes = table_bytes,
+    .fill_table = fill_table,
+    .launch = launch_matmul,
 };

@@ -138,9 +138,13 @@ bool launch_qconv(const cuda_step *step, error *err)
 } // namespace
 
 const cuda_op cuda_qconv = {
-    "QConv",      INPUT_BIT(QCONV_SCALES) | INPUT_BIT(QCONV_ZERO_POINTS),
-    supports,     prepare,
-    nullptr,      workspace_bytes,
-    nullptr,      nullptr,
-    launch_qconv,
+    .name = "QConv",
+    .host_inputs = INPUT_BIT(QCONV_SCALES) | INPUT_BIT(QCONV_ZERO_POINTS),
+    .supports = supports,
+    .prepare = prepare,
+    .tune = nullptr,
+    .workspace_bytes = workspace_bytes,
+    .table_bytes = nullptr,
+    .fill_table = nullptr,
+    .launch = launch_qconv,
 };
