@@ -85,8 +85,7 @@ static void connect_node(struct connector *connector, const struct instruction *
     struct node *node = instruction->node->outputs[0]->producer;
     connector->graph->cursor = node;
     connector->graph->node_name = node->name;
-    bool reads = instruction->stage == STAGE_RUN && !(node->op->traits & OP_READS_NO_ELEMENTS);
-    for (size_t i = 0; reads && i < node->n_inputs; i++)
+    for (size_t i = 0; instruction_reads_elements(instruction) && i < node->n_inputs; i++)
         if (site->kind == SITE_CPU || !op_input_in(site_host_inputs(site, node), i))
             redirect(connector, &node->inputs[i], site);
 

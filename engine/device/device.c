@@ -172,17 +172,6 @@ static struct gpu *gpu_open(const struct cuda_module *module, int ordinal,
     return MOVE(gpu);
 }
 
-/* One that cannot be used, being too old or another process's alone, need not stop the others. */
-static void add_gpu(struct gpus *gpus, const struct cuda_module *module, int ordinal,
-                    const struct gpus_options *options, struct error *err)
-{
-    gpus->at[gpus->count] = gpu_open(module, ordinal, options, err);
-    if (gpus->at[gpus->count])
-        gpus->count++;
-    else
-        error_prefix(err, "cuda:%d", ordinal);
-}
-
 struct gpus *gpus_open(const struct gpus_options *options, struct error *err)
 {
     const struct cuda_module *module;
@@ -202,9 +191,14 @@ struct gpus *gpus_open(const struct gpus_options *options, struct error *err)
     for (int ordinal = 0; ordinal < count && gpus->count < MAX_GPUS; ordinal++) {
         if (options->ordinal != EVERY_GPU && options->ordinal != ordinal)
             continue;
-        size_t before = gpus->count;
-        add_gpu(gpus, module, ordinal, options, err);
-        if (gpus->count == before && options->ordinal == EVERY_GPU && count > 1 && options->log)
+        struct gpu *gpu = gpu_open(module, ordinal, options, err);
+        if (gpu) {
+            gpus->at[gpus->count++] = gpu;
+            continue;
+        }
+        /* One that is too old, or another process's alone, need not stop the others. */
+        error_prefix(err, "cuda:%d", ordinal);
+        if (options->ordinal == EVERY_GPU && count > 1 && options->log)
             options->log(err->message);
     }
     return gpus->count ? MOVE(gpus) : NULL;

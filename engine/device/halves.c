@@ -7,11 +7,11 @@
 
 #include "engine/device/sites.h"
 
-static const float greatest_half = 65504, least_normal_half = 0x1p-14F;
+static const float least_normal_half = 0x1p-14F;
 
 static bool is_too_large(float x)
 {
-    return isfinite(x) && fabsf(x) > greatest_half;
+    return isfinite(x) && fabsf(x) > GREATEST_HALF;
 }
 
 static bool is_too_small(float x)
@@ -70,6 +70,7 @@ static bool is_layer(const struct node *node)
 struct exactness {
     bool is_wanted; /* a reader makes an integer of it */
     bool is_given;
+    bool is_scanned; /* of a constant: `is_given` tells of its elements */
 };
 
 static void note_wanted(struct exactness *notes, const struct node *node)
@@ -86,9 +87,20 @@ static void note_wanted(struct exactness *notes, const struct node *node)
     notes[node->outputs[0]->id].is_wanted = true;
 }
 
-/* Whether the node's own operands or arithmetic ask for f32. */
-static bool gives_exact(const struct exactness *notes, const struct node *node, bool has_layers)
+/* Any number of nodes may share a large constant, so each is scanned once. */
+static bool constant_is_exact(struct exactness *notes, const struct value *constant)
 {
+    struct exactness *note = &notes[constant->id];
+    if (!note->is_scanned)
+        note->is_given = constant_needs_f32(constant);
+    note->is_scanned = true;
+    return note->is_given;
+}
+
+/* Whether the node's own operands or arithmetic ask for f32. */
+static bool gives_exact(struct exactness *notes, const struct node *node, bool has_layers)
+{
+    enum { ATTEND_MASK = 3 };
     bool gives = is_other_number(node->inputs[0]) || attrs_need_f32(node) ||
                  (has_layers && may_overflow(node));
     for (size_t i = 0; i < node->n_inputs && !gives; i++) {
@@ -96,8 +108,8 @@ static bool gives_exact(const struct exactness *notes, const struct node *node, 
         if (!input || input->type.dtype != DTYPE_F32 || op_input_in(node->op->deciding_inputs, i))
             continue;
         /* Layers run on halves whatever comes. Attend saturates a mask, constant or not. */
-        bool is_mask = node->op == &op_attend && i == 3;
-        gives = input->is_constant ? !is_mask && constant_needs_f32(input)
+        bool is_mask = node->op == &op_attend && i == ATTEND_MASK;
+        gives = input->is_constant ? !is_mask && constant_is_exact(notes, input)
                                    : notes[input->id].is_given && !node_is_heavy(node);
     }
     return gives;

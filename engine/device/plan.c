@@ -21,6 +21,7 @@ struct builder {
 
 /* The steps that touch one device's memory, laid out as if there were no others. */
 struct side {
+    bool is_gpu;
     struct plan plan;
     size_t next; /* step, while they are read back */
 };
@@ -38,10 +39,10 @@ static int by_phase(const void *a, const void *b, void *placed)
     return (first > second) - (first < second);
 }
 
-static bool touches(const struct site *site, bool gpu)
+static bool touches(const struct site *site, const struct side *side)
 {
     return site->kind == SITE_UPLOAD || site->kind == SITE_DOWNLOAD ||
-           gpu == (site->kind != SITE_CPU);
+           side->is_gpu == (site->kind != SITE_CPU);
 }
 
 static bool operand_is_on_gpu(const struct gpu_step *step, size_t index)
@@ -184,8 +185,8 @@ static bool is_half(const struct builder *builder, size_t id)
 }
 
 /* The side's arrays are in `scratch`. */
-static bool lay_out_side(const struct builder *builder, bool gpu, struct side *side,
-                         struct region *scratch, struct error *err)
+static bool lay_out_side(const struct builder *builder, struct side *side, struct region *scratch,
+                         struct error *err)
 {
     const struct plan *shapes = builder->shapes;
     const struct program *program = shapes->program;
@@ -202,7 +203,7 @@ static bool lay_out_side(const struct builder *builder, bool gpu, struct side *s
         return error_no_memory(err);
 
     for (size_t id = 0; id < program->n_values; id++) {
-        if (gpu != (builder->makers[id] != NULL))
+        if (side->is_gpu != (builder->makers[id] != NULL))
             values[id].tensor.shape = (struct shape){.rank = 1}; /* it takes no room here */
         if (is_half(builder, id)) {
             values[id].tensor.dtype = DTYPE_F16;
@@ -211,7 +212,7 @@ static bool lay_out_side(const struct builder *builder, bool gpu, struct side *s
     }
     for (size_t at = 0; at < shapes->n_steps; at++) {
         const struct gpu_step *step = &builder->plan->steps[at];
-        if (!touches(step->site, gpu))
+        if (!touches(step->site, side))
             continue;
         struct plan_step *copy = &side->plan.steps[side->plan.n_steps++];
         *copy = shapes->steps[at];
@@ -261,15 +262,16 @@ static struct address gpu_address(const struct builder *builder, const struct gp
 }
 
 /* The step as that side has laid it out, or NULL. */
-static const struct plan_step *next_step(struct side *side, const struct site *site, bool gpu)
+static const struct plan_step *next_step(struct side *side, const struct site *site)
 {
-    return touches(site, gpu) ? &side->plan.steps[side->next++] : NULL;
+    return touches(site, side) ? &side->plan.steps[side->next++] : NULL;
 }
 
-static void address_step(struct builder *builder, struct gpu_step *step, struct side *sides)
+static void address_step(struct builder *builder, struct gpu_step *step, struct side *host,
+                         struct side *gpu)
 {
-    const struct plan_step *on_host = next_step(&sides[false], step->site, false);
-    const struct plan_step *on_gpu = next_step(&sides[true], step->site, true);
+    const struct plan_step *on_host = next_step(host, step->site);
+    const struct plan_step *on_gpu = next_step(gpu, step->site);
     for (size_t i = 0; i < n_operands(step); i++) {
         if (on_gpu && operand_is_on_gpu(step, i))
             step->addresses[i] = gpu_address(builder, step, i, on_gpu->places[i]);
@@ -305,14 +307,13 @@ static bool lay_out(struct builder *builder, struct error *err)
     const struct plan *shapes = builder->shapes;
     const struct graph *graph = shapes->program->graph;
     SCOPED(region) scratch = {0};
-    struct side sides[2] = {0};
-    if (!lay_out_side(builder, false, &sides[false], &scratch, err) ||
-        !lay_out_side(builder, true, &sides[true], &scratch, err))
+    struct side host = {.is_gpu = false}, gpu = {.is_gpu = true};
+    if (!lay_out_side(builder, &host, &scratch, err) || !lay_out_side(builder, &gpu, &scratch, err))
         return false;
 
     plan->table_bytes = plan->pinned_bytes - FAULT_FLAG_BYTES;
     plan->arena_bytes = plan->pinned_bytes;
-    take(builder, &plan->arena_bytes, sides[true].plan.arena_bytes);
+    take(builder, &plan->arena_bytes, gpu.plan.arena_bytes);
     for (size_t i = 0; i < graph->n_inputs; i++)
         if (!shapes->inputs[i].data) /* else the plan has its own copy */
             plan->inputs[i] = (struct address){
@@ -321,12 +322,12 @@ static bool lay_out(struct builder *builder, struct error *err)
     for (size_t i = 0; i < graph->n_outputs; i++)
         builder->output_offsets[i] =
             take(builder, &plan->pinned_bytes, tensor_bytes(&shapes->outputs[i]));
-    builder->host_arena_offset = take(builder, &plan->pinned_bytes, sides[false].plan.arena_bytes);
+    builder->host_arena_offset = take(builder, &plan->pinned_bytes, host.plan.arena_bytes);
 
     for (size_t at = 0; at < plan->n_steps; at++)
-        address_step(builder, &plan->steps[at], sides);
+        address_step(builder, &plan->steps[at], &host, &gpu);
     for (size_t i = 0; i < graph->n_outputs; i++)
-        plan->outputs[i] = host_address(builder, sides[false].plan.output_places[i]);
+        plan->outputs[i] = host_address(builder, host.plan.output_places[i]);
     return !builder->overflowed ||
            error_set(err, ERROR_TOO_LARGE, "the run needs more memory than can be addressed");
 }

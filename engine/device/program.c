@@ -11,8 +11,10 @@ enum { STAGING_BYTES = 4 << 20 };
 
 static void narrow(uint16_t *to, const float *from, size_t count)
 {
-    for (size_t i = 0; i < count; i++) /* saturating, as the GPU's own conversion does */
-        to[i] = half_from_double(isfinite(from[i]) ? MAX(MIN(from[i], 65504), -65504) : from[i]);
+    for (size_t i = 0; i < count; i++) { /* saturating, as the GPU's own conversion does */
+        float x = from[i];
+        to[i] = half_from_double(isfinite(x) ? MAX(MIN(x, GREATEST_HALF), -GREATEST_HALF) : x);
+    }
 }
 
 /* With `narrows`, the source is floats, and `size_bytes` is that of their halves. */

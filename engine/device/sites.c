@@ -30,7 +30,7 @@ unsigned site_host_inputs(const struct site *site, const struct node *node)
     return node->op->deciding_inputs | (site->op ? site->op->host_inputs : 0);
 }
 
-static bool reads_elements(const struct instruction *instruction)
+bool instruction_reads_elements(const struct instruction *instruction)
 {
     return instruction->stage == STAGE_RUN &&
            !(instruction->node->op->traits & OP_READS_NO_ELEMENTS);
@@ -41,7 +41,7 @@ static bool note_shapeliness(struct value_notes *notes, const struct instruction
 {
     const struct node *node = instruction->node;
     bool is_shapely = true, is_small = true;
-    for (size_t i = 0; reads_elements(instruction) && i < node->n_inputs; i++)
+    for (size_t i = 0; instruction_reads_elements(instruction) && i < node->n_inputs; i++)
         if (node->inputs[i] && !node->inputs[i]->is_constant)
             is_shapely &= notes[node->inputs[i]->id].is_shapely;
     for (size_t i = 0; i < node->n_outputs; i++) {
@@ -72,7 +72,8 @@ static bool offer_all(const struct chooser *chooser, const struct gpu *gpu,
         const struct instruction *instruction = &chooser->program->instructions[at];
         struct site *site = &chooser->sites[at];
         site->floats = DTYPE_F32;
-        if (note_shapeliness(chooser->notes, instruction) || !reads_elements(instruction))
+        if (note_shapeliness(chooser->notes, instruction) ||
+            !instruction_reads_elements(instruction))
             continue;
         bool is_view = instruction->node->op->is_view == view_always;
         if (!is_view)
@@ -111,7 +112,8 @@ static void recall_strays(const struct chooser *chooser)
             if (notes[node->outputs[i]->id].is_read_by_cpu &&
                 !notes[node->outputs[i]->id].follows_heavy)
                 chooser->sites[at].kind = SITE_CPU;
-        if (chooser->sites[at].kind != SITE_CPU || !reads_elements(&program->instructions[at]))
+        if (chooser->sites[at].kind != SITE_CPU ||
+            !instruction_reads_elements(&program->instructions[at]))
             continue;
         for (size_t i = 0; i < node->n_inputs; i++)
             if (node->inputs[i])
@@ -128,7 +130,7 @@ static void assign_phases(const struct chooser *chooser)
         const struct node *node = instruction->node;
         struct site *site = &chooser->sites[at];
         site->phase = 0;
-        for (size_t i = 0; reads_elements(instruction) && i < node->n_inputs; i++)
+        for (size_t i = 0; instruction_reads_elements(instruction) && i < node->n_inputs; i++)
             if (node->inputs[i])
                 site->phase = MAX(site->phase, chooser->notes[node->inputs[i]->id].phase);
         site->phase += site->phase % 2 != (site->kind == SITE_GPU);

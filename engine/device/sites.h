@@ -2,6 +2,8 @@
 #pragma once
 #include "engine/device/device.h"
 
+enum { GREATEST_HALF = 65504 };
+
 enum site_kind {
     SITE_CPU, /* so too the nodes that make no step */
     SITE_GPU,
@@ -26,6 +28,8 @@ struct site {
 
 /* Whether the node is worth a trip to the GPU by itself. */
 bool node_is_heavy(const struct node *node);
+/* Whether it runs with each request, and needs more of its inputs than their shapes. */
+bool instruction_reads_elements(const struct instruction *instruction);
 /* The inputs that a node on the GPU reads on the host. */
 unsigned site_host_inputs(const struct site *site, const struct node *node);
 
