@@ -166,6 +166,24 @@ TEST(freeing_a_model_gives_back_its_weights)
     ck_assert_uint_eq(used_bytes(), before - held);
 }
 
+/* The larger input alone is more than the pinned memory that a slot may keep. */
+TEST_ROUNDS(an_idle_slot_gives_back_much_memory_and_keeps_little, 2)
+{
+    bool is_much = round;
+    struct model *model = test_gpu_model(
+        "input x: f32[N,1024]; y = Slice(x, {0}, {1}, {1}); output y", PRECISION_FP32);
+    struct tensor x = test_random_tensor(DTYPE_F32, (struct shape){2, {is_much ? 1100 : 2, 1024}});
+    test_assert_gpu_agrees(model, &x, 0);
+    size_t before = used_bytes();
+    gpu_slot_trim(gpu_slot(test_gpu(0), 0));
+    if (is_much)
+        ck_assert_uint_le(used_bytes(), before - tensor_bytes(&x));
+    else
+        ck_assert_uint_eq(used_bytes(), before);
+    test_assert_gpu_agrees(model, &x, 0); /* no graph may point into what was freed */
+    ck_assert_str_eq(test_gpu_log(), "");
+}
+
 /* Returns whether all went well. Whatever did not must say that memory was lacking. */
 static bool load_and_run(struct graph *graph, const struct tensor *x, const struct tensor *want)
 {
