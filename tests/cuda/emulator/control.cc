@@ -38,42 +38,6 @@ struct Faults {
 
 thread_local cudaError_t last_error;
 
-struct ErrorWords {
-    cudaError_t error;
-    const char *name, *text;
-};
-
-ErrorWords words_for(cudaError_t error)
-{
-#define WORDS(code, text) \
-    ErrorWords            \
-    {                     \
-        code, #code, text \
-    }
-    static const ErrorWords known[] = {
-        WORDS(cudaSuccess, "no error"),
-        WORDS(cudaErrorInvalidValue, "invalid argument"),
-        WORDS(cudaErrorMemoryAllocation, "out of memory"),
-        WORDS(cudaErrorInvalidConfiguration, "invalid configuration argument"),
-        WORDS(cudaErrorInsufficientDriver,
-              "CUDA driver version is insufficient for CUDA runtime version"),
-        WORDS(cudaErrorNoDevice, "no CUDA-capable device is detected"),
-        WORDS(cudaErrorInvalidDevice, "invalid device ordinal"),
-        WORDS(cudaErrorNoKernelImageForDevice,
-              "no kernel image is available for execution on the device"),
-        WORDS(cudaErrorInvalidResourceHandle, "invalid resource handle"),
-        WORDS(cudaErrorIllegalAddress, "an illegal memory access was encountered"),
-        WORDS(cudaErrorStreamCaptureUnsupported,
-              "operation not permitted when stream is capturing"),
-        WORDS(cudaErrorStreamCaptureInvalidated,
-              "operation failed due to a previous error during capture"),
-    };
-    for (const ErrorWords &words : known)
-        if (words.error == error)
-            return words;
-    return WORDS(cudaErrorUnknown, "unknown error");
-}
-
 long number_from(const char *variable, long fallback)
 {
     const char *text = getenv(variable);
@@ -212,12 +176,34 @@ cudaError_t cudaGetLastError()
     return error;
 }
 
-const char *cudaGetErrorName(cudaError_t error)
-{
-    return words_for(error).name;
-}
-
 const char *cudaGetErrorString(cudaError_t error)
 {
-    return words_for(error).text;
+    switch (error) {
+    case cudaSuccess:
+        return "no error";
+    case cudaErrorInvalidValue:
+        return "invalid argument";
+    case cudaErrorMemoryAllocation:
+        return "out of memory";
+    case cudaErrorInvalidConfiguration:
+        return "invalid configuration argument";
+    case cudaErrorInsufficientDriver:
+        return "CUDA driver version is insufficient for CUDA runtime version";
+    case cudaErrorNoDevice:
+        return "no CUDA-capable device is detected";
+    case cudaErrorInvalidDevice:
+        return "invalid device ordinal";
+    case cudaErrorNoKernelImageForDevice:
+        return "no kernel image is available for execution on the device";
+    case cudaErrorInvalidResourceHandle:
+        return "invalid resource handle";
+    case cudaErrorIllegalAddress:
+        return "an illegal memory access was encountered";
+    case cudaErrorStreamCaptureUnsupported:
+        return "operation not permitted when stream is capturing";
+    case cudaErrorStreamCaptureInvalidated:
+        return "operation failed due to a previous error during capture";
+    default:
+        return "unknown error";
+    }
 }

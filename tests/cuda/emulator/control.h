@@ -44,8 +44,7 @@ void inject_fault(const std::string &fault);
 
 struct Counters {
     long kernels;          /* run to their end */
-    long allocations;      /* of device and pinned memory */
-    long live_allocations; /* of those, not yet freed */
+    long live_allocations; /* of device and pinned memory */
     long bank_conflicts;   /* extra passes over shared memory that ldmatrix and cp.async need */
 };
 

@@ -13,14 +13,13 @@
 #include <functional>
 #include <initializer_list>
 #include <type_traits>
+#include <utility>
 
 #undef __shared__
 #undef __launch_bounds__
-#undef __grid_constant__
 /* One block runs at a time. Unlike dynamic shared memory, this keeps the last block's values. */
 #define __shared__ static
 #define __launch_bounds__(...)
-#define __grid_constant__
 #define DEVICE_FN inline
 #define HOST_DEVICE_FN inline
 #define DYNAMIC_SHARED(name) unsigned char *const name = emulator::dynamic_shared
@@ -66,13 +65,6 @@ template <class T> T shuffle(unsigned mask, T value, int lane, int line)
     return bits_as<T>(read_lane(mask, bits_as<uint64_t>(value), lane, line));
 }
 
-template <class T> T replace(T *place, T value)
-{
-    T old = *place;
-    *place = value;
-    return old;
-}
-
 } // namespace emulator
 
 template <class... Parameters>
@@ -109,16 +101,6 @@ inline unsigned __ballot_sync(unsigned mask, int vote, CALLER_LINE)
     return emulator::ballot(mask, vote, line);
 }
 
-inline int __any_sync(unsigned mask, int vote, CALLER_LINE)
-{
-    return emulator::ballot(mask, vote, line) != 0;
-}
-
-inline int __all_sync(unsigned mask, int vote, CALLER_LINE)
-{
-    return emulator::ballot(mask, !vote, line) == 0;
-}
-
 template <class T> T __shfl_sync(unsigned mask, T value, int source, int width = 32, CALLER_LINE)
 {
     int first = emulator::own_lane() & -width;
@@ -146,57 +128,29 @@ template <class T> T __shfl_up_sync(unsigned mask, T value, int by, int width = 
 /* The rest is one expression each. Only one thread runs at a time, so atomics are plain code. */
 
 // clang-format off
-inline void __threadfence() {}
-[[noreturn]] inline void __trap() { __builtin_trap(); }
 template <class T> T __ldg(const T *from) { return *from; }
-template <class T> T __ldcg(const T *from) { return *from; }
-template <class T> void __stcg(T *to, T value) { *to = value; }
 
 template <class T> T min(T a, T b) { return b < a || a != a ? b : a; }
 template <class T> T max(T a, T b) { return b > a || a != a ? b : a; }
 
-template <class T> T atomicExch(T *at, T value) { return emulator::replace(at, value); }
-template <class T> T atomicAdd(T *at, T value) { return atomicExch<T>(at, *at + value); }
-template <class T> T atomicOr(T *at, T value) { return atomicExch<T>(at, *at | value); }
-template <class T> T atomicMin(T *at, T value) { return atomicExch(at, min(*at, value)); }
-template <class T> T atomicMax(T *at, T value) { return atomicExch(at, max(*at, value)); }
-template <class T> T atomicCAS(T *at, T old, T to) { return atomicExch(at, *at == old ? to : *at); }
+template <class T> T atomicAdd(T *at, T value) { return std::exchange(*at, *at + value); }
 
 inline float __uint_as_float(unsigned x) { return emulator::bits_as<float>(x); }
-inline float __int_as_float(int x) { return emulator::bits_as<float>(x); }
 inline unsigned __float_as_uint(float x) { return emulator::bits_as<unsigned>(x); }
-inline int __float_as_int(float x) { return emulator::bits_as<int>(x); }
-inline int __popc(unsigned x) { return __builtin_popcount(x); }
-inline int __ffs(int x) { return __builtin_ffs(x); }
-inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (uint64_t)a * b >> 32; }
 
 inline float __fadd_rn(float a, float b) { return a + b; }
-inline float __fsub_rn(float a, float b) { return a - b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fdiv_rn(float a, float b) { return a / b; }
-inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
-inline float __frcp_rn(float x) { return 1 / x; }
 inline float __fdividef(float a, float b) { return a / b; }
-inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
-inline float __int2float_rn(int x) { return (float)x; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 // clang-format on
 
-/* glibc declares these names, but does not export them. */
+/* glibc declares this name, but does not export it. */
 #define __expf expf
-#define __logf logf
 
 inline int __float2int_rn(float x)
 {
     return isnan(x) ? 0 : (int)fmin(fmax(nearbyint((double)x), INT32_MIN), INT32_MAX);
-}
-
-inline int __dp4a(int a, int b, int sum)
-{
-    uint32_t total = sum;
-    for (int shift = 0; shift < 32; shift += 8)
-        total += (int8_t)(a >> shift) * (int8_t)(b >> shift);
-    return (int)total;
 }

@@ -37,10 +37,6 @@ int attribute_value(cudaDeviceAttr attribute)
         return settings().arch / 10;
     case cudaDevAttrComputeCapabilityMinor:
         return settings().arch % 10;
-    case cudaDevAttrMultiProcessorCount:
-        return MULTIPROCESSORS;
-    case cudaDevAttrMaxSharedMemoryPerBlockOptin:
-        return most_shared_bytes();
     default:
         die("this device attribute is not emulated");
     }
@@ -71,12 +67,6 @@ cudaError_t cudaDriverGetVersion(int *version)
     return cudaSuccess;
 }
 
-cudaError_t cudaRuntimeGetVersion(int *version)
-{
-    *version = CUDART_VERSION;
-    return cudaSuccess;
-}
-
 cudaError_t cudaGetDeviceCount(int *count)
 {
     return api_call([=] {
@@ -91,14 +81,6 @@ cudaError_t cudaSetDevice(int device)
         if (!check_device(device))
             current_device = device;
         return check_device(device);
-    });
-}
-
-cudaError_t cudaGetDevice(int *device)
-{
-    return api_call([=] {
-        *device = current_device;
-        return cudaSuccess;
     });
 }
 
@@ -124,16 +106,6 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device)
         properties->warpSize = 32;
         properties->maxThreadsPerBlock = 1024;
         return check_device(device);
-    });
-}
-
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attributes, const void *)
-{
-    return api_call([=] {
-        *attributes = {};
-        attributes->maxThreadsPerBlock = 1024;
-        attributes->binaryVersion = attributes->ptxVersion = settings().arch;
-        return kernel_image_error();
     });
 }
 

@@ -97,7 +97,6 @@ cudaError_t allocate_on_device(void **pointer, size_t bytes)
     ASAN_POISON_MEMORY_REGION(start - PAGE_BYTES, PAGE_BYTES);
     ASAN_POISON_MEMORY_REGION(start + bytes, span - bytes);
     on_device[start] = {bytes, current_device};
-    tally.allocations++;
     tally.live_allocations++;
     return cudaSuccess;
 }
@@ -171,7 +170,6 @@ cudaError_t cudaHostAlloc(void **pointer, size_t bytes, unsigned)
         if (allocation_fails() || posix_memalign(pointer, 256, bytes))
             return cudaErrorMemoryAllocation;
         pinned[(char *)memset(*pointer, POISON, bytes)] = {bytes, current_device};
-        tally.allocations++;
         tally.live_allocations++;
         return cudaSuccess;
     });

@@ -16,23 +16,16 @@ using Clock = std::chrono::steady_clock;
 namespace
 {
 
-struct Queue;
+struct Queue {
+    std::deque<Work> entries;
+    size_t done = 0;
+    size_t polled = 0; /* the furthest position that a query has found not ready */
+};
 
 /* The point in a stream after `count` pieces of work. Events may outlive their stream. */
 struct Position {
     std::shared_ptr<Queue> queue;
     size_t count = 0;
-};
-
-struct Entry {
-    Work work;
-    Position after; /* in another stream */
-};
-
-struct Queue {
-    std::deque<Entry> entries;
-    size_t done = 0;
-    size_t polled = 0; /* the furthest position that a query has found not ready */
 };
 
 } // namespace
@@ -83,13 +76,9 @@ bool reached(const Position &position)
     return !position.queue || position.queue->done >= position.count;
 }
 
-/* Runs the one piece of work that `goal` needs first. */
-void step_toward(const Position &goal)
+void run_next(Queue *queue)
 {
-    Queue *queue = goal.queue.get();
-    while (!reached(queue->entries.front().after))
-        queue = queue->entries.front().after.queue.get();
-    queue->entries.front().work();
+    queue->entries.front()();
     if (is_hung())
         return;
     queue->entries.pop_front();
@@ -112,7 +101,7 @@ cudaError_t run_until(const Position &goal)
     DeviceAccess access;
     Clock::time_point turn_began = Clock::now();
     while (!reached(goal) && !standing_error() && !is_hung()) {
-        step_toward(goal);
+        run_next(goal.queue.get());
         if (Clock::now() - turn_began > 50ms) {
             let_others_call(1ms);
             turn_began = Clock::now();
@@ -172,7 +161,7 @@ cudaError_t emulator::submit(cudaStream_t stream, Work work)
 {
     check_stream(stream);
     if (!stream->capture)
-        stream->queue->entries.push_back({std::move(work), {}});
+        stream->queue->entries.push_back(std::move(work));
     else if (stream->capture->spoilt)
         return cudaErrorStreamCaptureInvalidated;
     else
@@ -305,16 +294,6 @@ cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end)
     });
 }
 
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned)
-{
-    return api_call([=] {
-        check_stream(stream);
-        require(!stream->capture, "events within a capture are not emulated");
-        stream->queue->entries.push_back({[] {}, event->position});
-        return cudaSuccess;
-    });
-}
-
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode)
 {
     return api_call([=] {
@@ -349,11 +328,6 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t *executable, cudaGraph_t graph,
         *executable = new CUgraphExec_st{*graph};
         return cudaSuccess;
     });
-}
-
-cudaError_t cudaGraphUpload(cudaGraphExec_t, cudaStream_t stream)
-{
-    return api_call([=] { return submit(stream, [] {}); });
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream)
