@@ -179,7 +179,7 @@ class Faults(DeviceTest):
             self.assertEqual(daemon.process.wait(PATIENCE_S), 1, daemon.log())
             self.assertRegex(daemon.log(), "only a restart can help: .*cuda:0")
         finally:
-            daemon.discard()
+            daemon.kill()
 
     def test_a_poisoned_gpu_gives_no_result_and_ends_the_daemon(self):
         with self.doomed() as daemon:

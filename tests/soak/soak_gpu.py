@@ -41,7 +41,7 @@ def a_lost_gpu_ends_the_daemon_promptly(soak):
                 soak.at_least(f"{fault}: exit status", daemon.process.wait(PATIENCE_S), 1)
                 soak.at_most(f"{fault}: until the exit", time.monotonic() - lost, 10, "s")
         finally:
-            daemon.discard()
+            daemon.kill()
 
 
 @scenario(limit_s=400)

@@ -9,11 +9,12 @@ ROWS = ("FP32", [-1, 4])
 
 def step(model, inputs, outputs, version=-1):
     """A tensor's name stands for {"x": name} among the inputs, and {"y": name} among the outputs."""
-    maps = {"input_map": {"x": inputs}, "output_map": {"y": outputs}}
+    inputs = {"x": inputs} if isinstance(inputs, str) else inputs
+    outputs = {"y": outputs} if isinstance(outputs, str) else outputs
     links = [
         f'{field} {{ key: "{port}" value: "{tensor}" }}'
-        for (field, short), given in zip(maps.items(), (inputs, outputs), strict=True)
-        for port, tensor in (short if isinstance(given, str) else given).items()
+        for field, tensors in (("input_map", inputs), ("output_map", outputs))
+        for port, tensor in tensors.items()
     ]
     return f'{{ model_name: "{model}" model_version: {version} {" ".join(links)} }}'
 

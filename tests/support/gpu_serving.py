@@ -51,10 +51,6 @@ class GpuDaemon(Daemon):
         shutil.rmtree(self.faults)
         super().stop()
 
-    def discard(self):
-        """In place of `stop`, for a daemon that should have ended by itself."""
-        self.client.close()
-        self.process.kill()
-        self.process.wait()
-        shutil.rmtree(self.home)
+    def kill(self):
         shutil.rmtree(self.faults)
+        super().kill()
