@@ -11,7 +11,6 @@ Needs numpy, and onnxruntime or ai-edge-litert.
 
 from __future__ import annotations
 
-import argparse
 import json
 import sys
 from pathlib import Path
@@ -20,7 +19,7 @@ import numpy as np
 
 from peers import own_runtime
 from race import compute_ms, wall_ms
-from served import DTYPES, Client, Tensors, model_file, relative_error, serve
+from served import DTYPES, Client, Tensors, command_line, model_file, relative_error, serve
 
 
 def make_inputs(client: Client, case: str, bounds: dict[str, int]) -> Tensors:
@@ -40,8 +39,7 @@ def make_inputs(client: Client, case: str, bounds: dict[str, int]) -> Tensors:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("inferd", type=Path, help="the daemon's executable")
+    parser = command_line(__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("cases", nargs="+")
     parser.add_argument("--below", action="append", default=[], metavar="NAME=N", help="bounds an integer input")

@@ -17,9 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from served import Client, Tensors, model_file, relative_error, serve
-
-BOUNDS = {"fp32": 1e-4, "tf32": 3e-3, "fp16": 1e-2}
+from served import GPU_BOUNDS, Client, Tensors, command_line, is_one_partition, model_file, relative_error, serve
 
 
 def make_batch(client: Client, rows: int) -> Tensors:
@@ -31,39 +29,38 @@ def make_batch(client: Client, rows: int) -> Tensors:
     return batch
 
 
-def is_one_partition(program: Path, model: Path, flags: list[str]) -> bool:
+def check_placement(program: Path, model: Path, flags: list[str]) -> bool:
     command = [str(program.resolve()), "--inspect", str(model), *flags]
     report = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     print(model, *re.findall(r"^(?:device|placed) .*", report, re.MULTILINE), sep="\n  ")
-    return re.search(r"^placed +1 GPU partition;.* 0 on the CPU", report, re.MULTILINE) is not None
+    return is_one_partition(report)
 
 
 def check(options: argparse.Namespace, model: Path) -> bool:
     flags = ["--device", "cuda", "--max-execution-time", "600s"]
     flags += ["--cuda-module", options.cuda_module] if options.cuda_module else []
-    passed = is_one_partition(options.inferd, model, flags)
+    passed = check_placement(options.inferd, model, flags)
     with serve(options.inferd, model) as client:
         inputs = make_batch(client, options.rows)
         wanted = client.infer(inputs)
 
-    for precision in options.precision or BOUNDS:
+    for precision in options.precision or GPU_BOUNDS:
         with serve(options.inferd, model, flags, {"precision": precision}) as client:
             error = relative_error(client.infer(inputs), wanted)
             stats = client.stats()
         on_gpu = stats["device_execution_count"] == stats["execution_count"] == 1
-        agrees = error <= BOUNDS[precision]
+        agrees = error <= GPU_BOUNDS[precision]
         verdict = "ok" if agrees and on_gpu else "DIFFERS" if on_gpu else "NOT ON THE GPU"
-        print(f"  {precision}: relative error {error:.1e}, bound {BOUNDS[precision]:.0e}: {verdict}", flush=True)
+        print(f"  {precision}: relative error {error:.1e}, bound {GPU_BOUNDS[precision]:.0e}: {verdict}", flush=True)
         passed &= agrees and on_gpu
     return passed
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("inferd", type=Path)
+    parser = command_line(__doc__)
     parser.add_argument("models", nargs="+", type=Path, help="files, or their folders")
     parser.add_argument("--cuda-module")
-    parser.add_argument("--precision", action="append", choices=BOUNDS, help="all three by default")
+    parser.add_argument("--precision", action="append", choices=GPU_BOUNDS, help="all three by default")
     parser.add_argument("--rows", type=int, default=1)
     options = parser.parse_args()
     results = [check(options, model_file(path)) for path in options.models]

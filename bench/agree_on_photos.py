@@ -6,18 +6,17 @@ The model takes FP32 [1,3,224,224]. Needs curl, numpy, onnxruntime and pillow.
 
 from __future__ import annotations
 
-import argparse
 import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from served import model_file, serve
+from peers import import_onnx_runtime
+from served import command_line, model_file, serve
 
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 TOLERANCE = 1e-4
@@ -37,15 +36,12 @@ def ask_with_curl(port: int, name: str, pixels: NDArray[np.float32]) -> NDArray[
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("inferd", type=Path, help="the daemon's executable")
+    parser = command_line(__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("photos", nargs="+", type=Path)
     arguments = parser.parse_args()
 
-    onnxruntime.disable_telemetry_events()
-    onnxruntime.set_default_logger_severity(3)
-    peer = onnxruntime.InferenceSession(model_file(arguments.model), providers=["CPUExecutionProvider"])
+    peer = import_onnx_runtime().InferenceSession(model_file(arguments.model), providers=["CPUExecutionProvider"])
     name, agree = peer.get_inputs()[0].name, True
     with serve(arguments.inferd, model_file(arguments.model)) as client:
         for path in arguments.photos:

@@ -6,13 +6,12 @@ Every answer is compared with the one that the same request gets alone. Needs nu
 
 from __future__ import annotations
 
-import argparse
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from served import Client, Request, encode, model_file, serve
+from served import Client, Request, command_line, encode, model_file, serve
 
 Exchange = tuple[Request, bytes]  # a request, and its reply when alone
 
@@ -35,8 +34,7 @@ def load(client: Client, exchanges: list[Exchange], seconds: float) -> tuple[flo
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("inferd", type=Path, help="the daemon's executable")
+    parser = command_line(__doc__)
     parser.add_argument("models", nargs="+", type=Path, help="model files, or model folders of a repository")
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--rounds", type=int, default=3)

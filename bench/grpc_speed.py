@@ -7,7 +7,6 @@ Fails if gRPC gets less than 80% of HTTP's throughput.
 
 from __future__ import annotations
 
-import argparse
 import re
 import statistics
 import subprocess
@@ -20,7 +19,7 @@ import numpy as np
 import onnx
 import onnx.parser
 
-from served import Client, encode, free_port, serve
+from served import Client, command_line, encode, free_port, serve
 
 SHAPE = (1, 3, 224, 224)
 CLIENTS = 16
@@ -96,8 +95,7 @@ def measure(inferd: Path, node: str, rounds: int, count: int, folder: Path) -> d
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("inferd", type=Path)
+    parser = command_line(__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--requests", type=int, default=3200, help="in each round")
     arguments = parser.parse_args()

@@ -11,7 +11,6 @@ Needs numpy, onnxruntime and pillow. Run it when the machine has nothing else to
 
 from __future__ import annotations
 
-import argparse
 import io
 import json
 import os
@@ -28,7 +27,7 @@ from PIL import Image, ImageOps
 
 from peers import import_onnx_runtime
 from race import PAUSE_S
-from served import Client, model_file, serve
+from served import Client, command_line, model_file, serve
 
 EDGE, SIDE = 256, 224
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406], "f4"), np.array([0.229, 0.224, 0.225], "f4")
@@ -111,8 +110,7 @@ def print_photo(inferd: Path, path: Path, photo: Path, threads: int, rounds: int
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("inferd", type=Path, help="the daemon's executable")
+    parser = command_line(__doc__)
     parser.add_argument("model", type=Path, help="a model file, or a folder that holds one")
     parser.add_argument("photo", type=Path, help="a camera's JPEG")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))

@@ -15,7 +15,6 @@ Needs numpy and the peers. Run it when the machine has nothing else to do.
 
 from __future__ import annotations
 
-import argparse
 import json
 import re
 import statistics
@@ -28,7 +27,7 @@ from pathlib import Path
 import numpy as np
 
 from peers import RUNTIMES, Peer, Runtime, own_runtime, run_as_written
-from served import Client, Tensors, encode, model_file, serve
+from served import Client, Tensors, command_line, encode, model_file, relative_error, serve
 
 ROUND_S = 0.2
 PAUSE_S = 0.12  # lets the other side's threads stop spinning
@@ -48,13 +47,6 @@ class Race:
 
     def speed_up(self, over: Sequence[Runtime], summary: Callable[[list[float]], float] = min) -> float:
         return min(summary(times) for runtime, times in self.peers.items() if runtime in over) / summary(self.ours)
-
-
-def relative_error(got: Tensors, want: Tensors) -> float:
-    if any(name not in got or got[name].shape != array.shape for name, array in want.items()):
-        return float("inf")
-    errors = [np.linalg.norm(got[name].astype("f8") - array) / np.linalg.norm(array) for name, array in want.items()]
-    return float(np.max(errors))
 
 
 def agrees(path: Path, inputs: Tensors, got: Tensors, theirs: Tensors) -> bool:
@@ -154,8 +146,7 @@ def print_race(race: Race) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("inferd", type=Path, help="the daemon's executable")
+    parser = command_line(__doc__)
     parser.add_argument("models", nargs="+", type=Path, help="model files, or folders that hold one")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=20)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from peers import RUNTIMES
 from race import Race, cpu_name, run_race
+from served import command_line
 from serving import print_serving
 from start import print_start
 from topk import print_topk
@@ -100,8 +101,7 @@ def run_program(arguments: argparse.Namespace, name: str) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("inferd", type=Path, help="the daemon's executable, in its build folder")
+    parser = command_line(__doc__)
     parser.add_argument("--models", nargs="+", type=Path, default=[], help="ONNX models, to race all peers on")
     parser.add_argument("--published", nargs="+", type=Path, default=[], help="models to race their own runtime on")
     parser.add_argument("--serve", type=Path, help="the image classifier to load with clients")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import argparse
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -34,6 +36,14 @@ WIRE_NAMES = {numpy_name: wire_name for wire_name, numpy_name in DTYPES.items()}
 HEADER_LENGTH = "Inference-Header-Content-Length"
 START_TIMEOUT_S = 600  # an emulated GPU takes minutes to compare a large model
 STOP_TIMEOUT_S = 30
+GPU_BOUNDS = {"fp32": 1e-4, "tf32": 3e-3, "fp16": 1e-2}  # of the relative error, by precision
+
+
+def command_line(description: str | None) -> argparse.ArgumentParser:
+    """A parser whose first argument is `inferd`."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("inferd", type=Path, help="the daemon's executable, in its build folder")
+    return parser
 
 
 def model_file(path: Path) -> Path:
@@ -41,7 +51,10 @@ def model_file(path: Path) -> Path:
     for file in (path, path / "model.onnx", path / "model.tflite"):
         if file.is_file():
             return file
-    return max(path.glob("*/model.*"), key=lambda file: int(file.parent.name))
+    versions = [file for suffix in ("onnx", "tflite") for file in path.glob(f"[0-9]*/model.{suffix}")]
+    if not versions:
+        raise SystemExit(f"there is no model at {path}")
+    return max(versions, key=lambda file: int(file.parent.name))
 
 
 def encode(inputs: Tensors) -> Request:
@@ -102,14 +115,19 @@ class Client:
 
 
 def relative_error(got: Tensors, wanted: Tensors) -> float:
-    """The worst of the outputs'; NaN if any is."""
+    """The worst of the outputs' relative L2 errors: NaN if any is, and infinite if one is missing or misshapen."""
     errors = []
     for name, want in wanted.items():
-        if got[name].shape != want.shape:
+        if name not in got or got[name].shape != want.shape:
             return float("inf")
         exact = want.astype("f8")
         errors.append(np.linalg.norm(got[name] - exact) / (np.linalg.norm(exact) or 1))
     return float(np.max(errors))
+
+
+def is_one_partition(report: str) -> bool:
+    """Whether --inspect says that the whole model runs on the GPU in one stretch."""
+    return re.search(r"^placed +1 GPU partition; .* 0 on the CPU$", report, re.MULTILINE) is not None
 
 
 def free_port() -> int:

@@ -7,7 +7,6 @@ cores. The clients are wrk, on the same cores. The model is an image classifier 
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import re
@@ -18,8 +17,19 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from race import TOLERANCE, relative_error
-from served import WIRE_NAMES, Request, Tensors, encode, free_port, model_file, serve, started
+from race import TOLERANCE
+from served import (
+    WIRE_NAMES,
+    Request,
+    Tensors,
+    command_line,
+    encode,
+    free_port,
+    model_file,
+    relative_error,
+    serve,
+    started,
+)
 
 CLIENTS = 16
 ROUND_S = 3
@@ -93,8 +103,7 @@ def print_serving(inferd: Path, path: Path, triton_python: Path | None, rounds: 
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("inferd", type=Path, help="the daemon's executable, in its build folder")
+    parser = command_line(__doc__)
     parser.add_argument("model", type=Path, help="a model file, or a folder that holds one")
     parser.add_argument("--triton-python", type=Path, help="a Python that has nvidia-pytriton and onnxruntime")
     parser.add_argument("--rounds", type=int, default=3)

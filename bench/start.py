@@ -7,7 +7,6 @@ adds: the start of Python and the import of the library are free. The file is in
 
 from __future__ import annotations
 
-import argparse
 import multiprocessing
 import re
 import sys
@@ -16,7 +15,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 from peers import import_onnx_runtime
-from served import Client, Tensors, model_file, serve
+from served import Client, Tensors, command_line, model_file, serve
 
 Start = tuple[float, float, float]  # milliseconds, and resident MiB at the end and at the peak
 
@@ -69,8 +68,7 @@ def print_start(inferd: Path, path: Path, rounds: int) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("inferd", type=Path, help="the daemon's executable")
+    parser = command_line(__doc__)
     parser.add_argument("model", type=Path, help="an ONNX file, or a folder that holds one")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()

@@ -6,7 +6,6 @@ PyTorch gets the easy case: sequences of one size, as one dense tensor. Needs to
 
 from __future__ import annotations
 
-import argparse
 import sys
 import tempfile
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 
 from peers import Peer, Runtime
 from race import Race, take_turns
-from served import Tensors, serve
+from served import Tensors, command_line, serve
 
 SEQUENCES, CHANNELS, ROWS = 16, 8, 32
 CASES = [(20, [1, 3, 5]), (128, [1, 3, 5, 10]), (1000, [1, 3, 5, 10]), (1000, [10, 50])]  # columns, topks
@@ -86,8 +85,7 @@ def print_topk(inferd: Path, thread_counts: list[int], rounds: int) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("inferd", type=Path, help="the daemon's executable")
+    parser = command_line(__doc__)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()

@@ -10,7 +10,6 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import json
-import re
 import statistics
 import subprocess
 import sys
@@ -25,20 +24,13 @@ from typing import Any
 import numpy as np
 
 from as_onnx import write_onnx
-from networks import FULL_SIZE, SMALL, Array, Network
+from networks import FULL_SIZE, SMALL, Network
 from run import BUNDLE, EXIT_SKIPPED, STAGES
-from served import Client, free_port, wait_until_ready
+from served import GPU_BOUNDS, Client, Tensors, free_port, is_one_partition, relative_error, wait_until_ready
 
-BOUNDS = {"fp32": 1e-4, "tf32": 3e-3, "fp16": 1e-2}  # of the relative L2 error
 # A batch of 3 is padded to a bucket. The later requests of each size replay a graph, on new data.
 BATCHES = (1, 1, 1, 3, 3, 3)
 Result = dict[str, Any]
-
-
-def relative_error(got: Array, want: Array) -> float:
-    if got.shape != want.shape:
-        raise ValueError(f"the output is {got.shape}, not {want.shape}")
-    return float(np.linalg.norm(got.astype(np.float64) - want) / np.linalg.norm(want))
 
 
 def median_seconds(call: Callable[[], object], seconds: float) -> float:
@@ -95,19 +87,18 @@ class Steps:
         if process.returncode:
             raise RuntimeError(f"inferd ended with status {process.returncode}: see {log_file}")
 
-    def reference(self, network: Network, request: int) -> Array:
-        output: Array = np.load(self.work / network.name / f"output{request}.npy")
-        return output
+    def reference(self, network: Network, request: int) -> Tensors:
+        return {"output": np.load(self.work / network.name / f"output{request}.npy")}
 
     def prepare_one(self, network: Network) -> Result:
         write_onnx(network, self.model_file(network))
         with self.serve(network, None, f"cpu-{network.name}") as client:
-            outputs = [client.infer(network.inputs(batch, seed))["output"] for seed, batch in enumerate(BATCHES)]
+            outputs = [client.infer(network.inputs(batch, seed)) for seed, batch in enumerate(BATCHES)]
         for request, output in enumerate(outputs):
-            np.save(self.work / network.name / f"output{request}.npy", output)
+            np.save(self.work / network.name / f"output{request}.npy", output["output"])
         # A network that ignored its input would agree whatever its first layers did.
         spread = relative_error(outputs[1], outputs[0])
-        if not spread > 2 * max(BOUNDS.values()):
+        if not spread > 2 * max(GPU_BOUNDS.values()):
             raise RuntimeError(f"two inputs give outputs that differ by only {spread}")
         return {"difference_between_inputs": spread}
 
@@ -120,14 +111,14 @@ class Steps:
         text = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
         (self.out / "graphs").mkdir(exist_ok=True)
         (self.out / "graphs" / f"{network.name}-{precision}.txt").write_text(text)
-        if not re.search(r"^placed +1 GPU partition; .* 0 on the CPU$", text, re.MULTILINE):
+        if not is_one_partition(text):
             raise RuntimeError("it is not one partition with every node on the GPU")
         return {}
 
     def cases(self, precisions: Sequence[str] | None = None) -> Iterator[tuple[Network, str]]:
         """By default those that are benchmarked: all in fp16, and the first at every precision."""
         for index, network in enumerate(self.networks):
-            own = ("fp32",) if network.is_quantized else precisions or (("fp16",) if index else reversed(BOUNDS))
+            own = ("fp32",) if network.is_quantized else precisions or (("fp16",) if index else reversed(GPU_BOUNDS))
             yield from ((network, precision) for precision in own)
 
     def place(self) -> None:
@@ -138,11 +129,11 @@ class Steps:
     def compare_one(self, stage: str, network: Network, precision: str) -> Result:
         with self.serve(network, precision, f"{stage}-{network.name}-{precision}") as client:
             errors = [
-                relative_error(client.infer(network.inputs(batch, seed))["output"], self.reference(network, seed))
+                relative_error(client.infer(network.inputs(batch, seed)), self.reference(network, seed))
                 for seed, batch in enumerate(BATCHES)
             ]
             gpu_runs = client.stats()["device_execution_count"]
-        bound = 0 if network.is_quantized else BOUNDS[precision]
+        bound = 0 if network.is_quantized else GPU_BOUNDS[precision]
         result = {"errors": [f"{error:.2e}" for error in errors], "bound": bound}
         if gpu_runs != len(BATCHES):
             return {**result, "failure": f"only {gpu_runs} of {len(BATCHES)} requests ran on the device"}
@@ -195,8 +186,8 @@ class Steps:
             TorchModel(network, precision, network.inputs(batch, 0), not self.is_emulated)
             for batch in (1, self.large_batch)
         )
-        error = relative_error(alone.run_with_copies(), self.reference(network, 0))
-        if not error <= BOUNDS["fp32" if self.is_emulated else "fp16"]:
+        error = relative_error({"output": alone.run_with_copies()}, self.reference(network, 0))
+        if not error <= GPU_BOUNDS["fp32" if self.is_emulated else "fp16"]:
             raise RuntimeError(f"PyTorch's output is {error} away from inferd's on the CPU")
         return self.figures(
             latency_ms=1000 * median_seconds(alone.run_with_copies, self.seconds / 3),
