@@ -2,6 +2,7 @@
 # What the scripts share: installing missing packages, and building.
 
 root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
+script=$(realpath -- "$0")
 cores=$(nproc)
 
 say() {
@@ -11,6 +12,12 @@ say() {
 die() {
     printf 'error: %s\n' "$*" >&2
     exit 1
+}
+
+# usage STATUS: prints the comment that opens the script, and exits.
+usage() {
+    sed -n '2,/^[^#]/s/^# \?//p' "$script"
+    exit "$1"
 }
 
 # Prints the first Python on the path that has numpy, which is the one that configure picks.

@@ -5,11 +5,12 @@ EXTRA_DIST += \
 	%D%/lib.sh \
 	%D%/lint \
 	%D%/lint-requirements.txt \
-	%D%/list_operators.py %D%/test-interop \
+	%D%/list_operators.py \
 	%D%/serve \
 	%D%/soak \
 	%D%/test \
 	%D%/test-console \
+	%D%/test-interop \
 	%D%/test-kernels \
 	.clang-format \
 	.clang-tidy \
