@@ -39,7 +39,8 @@ struct window_axis {
 /* Stands in for an axis that an image lacks. */
 static inline struct window_axis window_unit_axis(void)
 {
-    return (struct window_axis){.in = 1, .out = 1, .kernel = 1, .stride = 1, .dilation = 1};
+    return (struct window_axis){
+        .in = 1, .out = 1, .kernel = 1, .stride = 1, .dilation = 1, .before = 0, .after = 0};
 }
 
 /* For sizes that window_infer has accepted. */
