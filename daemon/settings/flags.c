@@ -27,7 +27,7 @@ const struct setting flags[] = {
     {"exit-on-error", NULL, parse_choice, FIELD(exits_on_error), .initial = "auto",
      .help = "exit if a model fails to load at start; false never does"},
     {"strict-readiness", NULL, parse_bool, FIELD(has_strict_readiness), .initial = "false",
-     .help = "be unready while a model has failed to load"},
+     .help = "be unready while a failed model has no version to serve"},
 
     {"http-address", "ADDRESS", parse_text, FIELD(http_address), .initial = "127.0.0.1",
      .heading = "Serving", .help = "where HTTP listens"},
