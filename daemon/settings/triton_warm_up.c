@@ -77,15 +77,20 @@ static bool read_input(const struct translation *t, const struct proto_field *en
            read_data(t, value, item_bytes, &data[index]);
 }
 
-static bool check_run(const struct translation *t, const struct shape *shapes)
+static bool check_run(const struct translation *t, const struct warm_up *warm_up)
 {
     const struct model_info *info = model_info(t->model);
-    for (size_t i = 0; i < info->n_inputs; i++)
-        if (shapes[i].rank == RANK_UNKNOWN)
+    bool reads_files = false;
+    for (size_t i = 0; i < info->n_inputs; i++) {
+        if (warm_up->shapes[i].rank == RANK_UNKNOWN)
             return error_set(t->err, ERROR_INVALID, "input \"%.200s\" is missing; add it to inputs",
                              info->inputs[i].name);
+        reads_files |= warm_up->data[i].path != NULL;
+    }
+    /* A file's values may decide shapes, so made-up ones prove nothing. The run itself will tell.
+     */
     SCOPED(sample) sample = {0};
-    if (sample_init_unfilled(&sample, t->model, shapes, t->err))
+    if (reads_files || sample_init_unfilled(&sample, t->model, warm_up->shapes, t->err))
         return true;
     error_prefix(t->err, "choose other dims, as the model cannot run on these");
     return false;
@@ -114,7 +119,7 @@ static bool read_sample(const struct translation *t, const struct proto_field *f
     int64_t count = MAX(proto_integer(field, "count"), 1);
     *warm_up = (struct warm_up){shapes, data, .repeats = (int)MIN(count - 1, MAX_REPEATS),
                                 .place = translation_copy(t, proto_place(field).text)};
-    return warm_up->place && (check_run(t, shapes) || proto_blame(field, t->err));
+    return warm_up->place && (check_run(t, warm_up) || proto_blame(field, t->err));
 }
 
 bool triton_translate_warm_ups(const struct translation *t)

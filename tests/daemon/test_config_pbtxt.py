@@ -339,6 +339,17 @@ class Files(Configured):
         ):
             self.assert_mistake(wrong, 2, word, model=lookup_model())
 
+    def test_a_warm_ups_file_may_decide_a_shape(self):
+        graph = Graph()
+        x, to = graph.input("x", np.float32, [6]), graph.input("to", np.int64, [2])
+        graph.output(graph.node("Reshape", x, to, outputs="y"))
+        config = """model_warmup {
+            inputs { key: "x" value { dims: 6 zero_data: true } }
+            inputs { key: "to" value { dims: 2 input_data_file: "to.raw" } } }"""
+        self.load(config, graph.to_bytes(), **{"warmup/to.raw": np.int64([2, 3]).tobytes()})
+        with self.refusal(400, "invalid", "config.pbtxt:1: "):
+            self.load(config, graph.to_bytes(), **{"warmup/to.raw": np.int64([2, 4]).tobytes()})
+
 
 class Queue(Configured):
     def load_batching(self, batching):
