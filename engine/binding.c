@@ -3,7 +3,7 @@
 
 #include "base/mem.h"
 #include "engine/compiled.h"
-#include "engine/cpu/worker.h"
+#include "engine/cpu/run.h"
 #include "engine/device/plan.h"
 #include "engine/ir/evaluate.h"
 #include "engine/routine.h"
@@ -205,8 +205,7 @@ bool binding_run(const struct binding *binding, struct worker *worker, const str
         if (result != TRIM_DECLINED)
             return result == TRIM_RAN;
     }
-    return plan_run(&binding->plan, worker_queue(worker), &worker->arena, run->inputs, run->outputs,
-                    run->step_ns, err);
+    return cpu_run_plan(worker, &binding->plan, run->inputs, run->outputs, run->step_ns, err);
 }
 
 struct step_info step_describe(const struct node *node, const struct tensor *operands,

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "engine/compiled.h"
-#include "engine/cpu/backend.h"
 #include "engine/device/clone.h"
 #include "engine/import/import.h"
 #include "engine/ir/print.h"
@@ -62,7 +61,7 @@ static bool make_program(struct model *model, struct graph *graph, enum model_pa
                          struct compilation *compilation, struct error *err)
 {
     struct gpu_target *target = compilation->target;
-    model->program = program_new(graph, &cpu_backend, model->kernels, model->max_tensor_bytes, err);
+    model->program = program_new(graph, model->kernels, model->max_tensor_bytes, err);
     return model->program &&
            (!target ||
             gpu_program_new(model->program, target, part == PART_WHOLE, &model->on_gpu, err)) &&

@@ -138,10 +138,9 @@ static bool may_pad(const struct replica *replica, const struct binding *binding
         !replica->model->info.has_plain_rows || !binding->info.mergeable || !rows ||
         rows > MOST_PADDED_ROWS || bucket_of((int64_t)rows) == (int64_t)rows)
         return false;
-    const struct program *program = replica->model->program;
     for (size_t i = 0; i < model->info.n_inputs; i++)
         if (binding->plan.inputs[i].shape.dims[0] != (int64_t)rows ||
-            program->decides_shape[program->graph->inputs[i].value->id])
+            program_input_decides_shape(replica->model->program, i))
             return false;
     return true;
 }

@@ -223,7 +223,7 @@ static bool make_up_inputs(const struct model *model, int64_t length, struct ten
             if (at[i].shape.dims[axis] < 0)
                 at[i].shape.dims[axis] = axis ? length : 1;
         if (!shape_is_valid(&at[i].shape) || tensor_bytes(&at[i]) > MOST_BYTES ||
-            model->program->decides_shape[model->program->graph->inputs[i].value->id])
+            program_input_decides_shape(model->program, i))
             return true;
         at[i].data = region_new(&inputs->region, tensor_bytes(&at[i]), 1);
         if (!at[i].data)

@@ -176,9 +176,8 @@ static bool iterate(const struct routine_stage *stage, struct held *state, struc
     int64_t limit = *(const int64_t *)state[LOOP_LIMIT].tensor.data;
 
     for (int64_t iteration = 0; goes_on && iteration < limit; iteration++) {
-        if (worker_is_stopped(context->worker))
-            return error_set(context->err, ERROR_CANCELLED, "the run was stopped");
-        if (!hold_scalar(&state[0], DTYPE_I64, iteration, &body->info.inputs[0], context) ||
+        if (!worker_check_stop(context->worker, context->err) ||
+            !hold_scalar(&state[0], DTYPE_I64, iteration, &body->info.inputs[0], context) ||
             !hold_scalar(&state[1], DTYPE_BOOL, 1, &body->info.inputs[1], context) ||
             !call_model(body, state, results, context) ||
             !read_condition(&results[0], &goes_on, context->err))

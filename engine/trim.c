@@ -5,7 +5,7 @@
 #include "base/checked.h"
 #include "base/mem.h"
 #include "engine/compiled.h"
-#include "engine/cpu/worker.h"
+#include "engine/cpu/run.h"
 #include "kernels/wide.h"
 
 /* Lengths are rounded up to this, which keeps the bindings few. */
@@ -19,8 +19,7 @@ bool trim_is_possible(const struct binding *binding)
     const struct tensor *inputs = binding->plan.inputs;
     const struct shape *shape = &inputs[0].shape;
     for (size_t i = 0; i < model->info.n_inputs; i++)
-        if (model->program->decides_shape[model->program->graph->inputs[i].value->id] ||
-            !shape_equal(&inputs[i].shape, shape))
+        if (program_input_decides_shape(model->program, i) || !shape_equal(&inputs[i].shape, shape))
             return false;
     return shape->dims[0] > 0 && shape->dims[1] > LENGTH_STEP &&
            shape->dims[1] <= model->tokens.max_tokens;
@@ -118,10 +117,8 @@ enum trim_result trim_run(const struct binding *binding, struct worker *worker,
         copy_first_columns(&inputs[i], &run->inputs[i]);
     if (!is_plain_mask(&inputs[mask]))
         return TRIM_DECLINED;
-    return plan_run(&shorter->plan, worker_queue(worker), &worker->arena, inputs, run->outputs,
-                    NULL, err)
-               ? TRIM_RAN
-               : TRIM_FAILED;
+    bool ran = cpu_run_plan(worker, &shorter->plan, inputs, run->outputs, NULL, err);
+    return ran ? TRIM_RAN : TRIM_FAILED;
 }
 
 void trim_describe(const struct model *model, struct buffer *out)

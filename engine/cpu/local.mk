@@ -1,4 +1,5 @@
 engine_sources += \
-	%D%/backend.c %D%/backend.h \
+	%D%/arena.c %D%/arena.h \
 	%D%/pool.c %D%/pool.h \
+	%D%/run.c %D%/run.h \
 	%D%/worker.c %D%/worker.h

@@ -72,6 +72,14 @@ static void help_others(struct member *member)
     }
 }
 
+static bool has_open_loop(const struct pool *pool)
+{
+    for (size_t i = 0; pool->n_running && i < pool->n_members; i++)
+        if (worker_has_open_loop(&pool->members[i].worker))
+            return true;
+    return false;
+}
+
 static void sleep_locked(struct member *member)
 {
     struct pool *pool = member->pool;
@@ -79,8 +87,14 @@ static void sleep_locked(struct member *member)
     clock_gettime(CLOCK_MONOTONIC, &release_time);
     release_time.tv_sec += ARENA_IDLE_S;
 
-    member->is_asleep = true;
+    /* An owner opens its loop and then counts the sleepers. Doing the same in the other order means
+     * that it wakes this thread, or this thread sees the loop. */
     pool->n_asleep++;
+    if (has_open_loop(pool)) {
+        pool->n_asleep--;
+        return;
+    }
+    member->is_asleep = true;
     while (member->is_asleep) {
         if (!member->worker.arena.data) {
             pthread_cond_wait(&member->wake, &pool->lock);

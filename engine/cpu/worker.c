@@ -2,8 +2,6 @@
 
 #include <sched.h>
 
-#include "engine/cpu/backend.h"
-
 enum { LOOP_OPEN = 1 << 30 };
 
 /* A helper that takes longer than this over its last task has probably lost its core. */
@@ -28,6 +26,11 @@ static bool take_tasks(struct worker *owner, size_t first_lane, void *scratch,
         }
     }
     return true;
+}
+
+bool worker_has_open_loop(const struct worker *worker)
+{
+    return atomic_load(&worker->state) & LOOP_OPEN;
 }
 
 bool worker_help(struct worker *helper, struct worker *owner, const atomic_size_t *leave)
@@ -84,7 +87,7 @@ bool worker_init(struct worker *worker, size_t index, size_t threads, struct bud
 {
     *worker = (struct worker){
         .parallel = {.run = run_loop, .threads = threads},
-        .arena = {.backend = &cpu_backend, .budget = budget},
+        .arena = {.budget = budget},
         .scratch = mem_aligned(SCRATCH_BYTES + NESTING_BYTES),
         .index = index,
         .lanes = mem_aligned(threads * sizeof(struct lane)),

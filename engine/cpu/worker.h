@@ -1,8 +1,11 @@
 /* engine/cpu/worker.h: a computing thread's memory, and the parallel loop that it offers others. */
 #pragma once
+#include <stdatomic.h>
+
 #include "base/mem.h"
+#include "engine/cpu/arena.h"
 #include "engine/cpu/pool.h"
-#include "engine/plan/plan.h"
+#include "engine/ir/step.h"
 
 /* A run of neighbouring tasks. Each thread has one to start on, so that from step to step it tends
  * to get the part of the image that is in its cache. Then it takes from the far end of the others,
@@ -32,6 +35,7 @@ struct worker {
 bool worker_init(struct worker *worker, size_t index, size_t threads, struct budget *budget);
 void worker_clear(struct worker *worker);
 
+bool worker_has_open_loop(const struct worker *worker);
 /* Runs tasks of the owner's loop, if it has one open, until they run out or `*leave` is not zero.
  * Returns whether there was a loop. */
 bool worker_help(struct worker *helper, struct worker *owner, const atomic_size_t *leave);
@@ -41,14 +45,10 @@ static inline bool worker_is_stopped(const struct worker *worker)
     return worker->stop && atomic_load_explicit(worker->stop, memory_order_relaxed);
 }
 
-static inline struct queue *worker_queue(struct worker *worker)
+/* False, with ERROR_CANCELLED, if it is. */
+static inline bool worker_check_stop(const struct worker *worker, struct error *err)
 {
-    return (struct queue *)worker;
-}
-
-static inline struct worker *queue_worker(struct queue *queue)
-{
-    return (struct worker *)queue;
+    return !worker_is_stopped(worker) || error_set(err, ERROR_CANCELLED, "the run was stopped");
 }
 
 static inline void cpu_relax(void)

@@ -1,7 +1,7 @@
 /* engine/device/run.c: runs a plan on a slot, partition by partition. */
 #include <string.h>
 
-#include "engine/cpu/backend.h"
+#include "engine/cpu/run.h"
 #include "engine/device/plan.h"
 #include "engine/ir/evaluate.h"
 
@@ -53,7 +53,7 @@ static bool run_on_cpu(const struct partition *partition, const struct gpu_step 
     view.prepared = step->instruction->prepared.data;
     view.out_row_stride = step->out_row_stride;
     view.workspace = locate(partition->slot, step->workspace);
-    return cpu_backend.enqueue(worker_queue(&partition->slot->worker), node->op, &view, err);
+    return cpu_run_step(&partition->slot->worker, node->op, &view, err);
 }
 
 static bool enqueue_step(const struct partition *partition, const struct gpu_step *step,
@@ -188,7 +188,7 @@ bool gpu_plan_run(struct gpu_plan *plan, struct gpu_slot *slot, const struct run
     stage_inputs(plan, slot, run->inputs);
     slot->worker.stop = run->stop;
     for (struct partition partition = {.plan = plan, .slot = slot}; partition_next(&partition);)
-        if (!cpu_backend.sync(worker_queue(&slot->worker), err) ||
+        if (!worker_check_stop(&slot->worker, err) ||
             !(partition.is_on_gpu ? run_on_gpu(&partition, err) : enqueue_steps(&partition, err)))
             return false;
     plan->has_run = true;

@@ -32,7 +32,7 @@ unsigned site_host_inputs(const struct site *site, const struct node *node)
 
 bool instruction_reads_elements(const struct instruction *instruction)
 {
-    return instruction->stage == STAGE_RUN &&
+    return instruction->computed == COMPUTED_AT_RUN &&
            !(instruction->node->op->traits & OP_READS_NO_ELEMENTS);
 }
 

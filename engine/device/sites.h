@@ -1,6 +1,7 @@
 /* engine/device/sites.h: decides where each node of a program runs, and how it stores floats. */
 #pragma once
 #include "engine/device/device.h"
+#include "engine/plan/program.h"
 
 enum { GREATEST_HALF = 65504 };
 

@@ -11,7 +11,7 @@ enum pass {
     PASS_FUSE = 1 << 4,     /* moves padding, scales, bias, residual and activation into Conv */
     PASS_CHAIN = 1 << 5,    /* joins layers that the CPU runs strip by strip, within its cache */
     PASS_ALL = (1 << 6) - 1,
-    /* These come last, and make operators that only the CPU runs. Other back ends skip them. */
+    /* These come last, and make operators that only the CPU runs. A GPU skips them. */
     PASS_CPU_ONLY = PASS_CHAIN,
 };
 

@@ -134,8 +134,7 @@ static bool add_step(struct binder *binder, const struct instruction *instructio
         return true;
     }
 
-    size_t workspace_bytes =
-        instruction->is_elsewhere ? 0 : program->backend->bind(node->op, &step);
+    size_t workspace_bytes = instruction->is_elsewhere ? 0 : evaluator_workspace_bytes(node, &step);
     if (workspace_bytes > PTRDIFF_MAX) {
         error_set(err, ERROR_TOO_LARGE, "it needs more memory than can be addressed");
         node_prefix_error(node, err);
@@ -165,7 +164,7 @@ static bool seed_types(struct binder *binder, const struct tensor *inputs)
     for (size_t i = 0; plan->inputs && i < program->graph->n_inputs; i++) {
         const struct value *value = program->graph->inputs[i].value;
         struct type type = type_from_shape(inputs[i].dtype, &inputs[i].shape);
-        if (program->decides_shape[value->id]) {
+        if (program_input_decides_shape(program, i)) {
             type.data = region_copy(&plan->region, inputs[i].data, tensor_bytes(&inputs[i]), 1);
             if (!type.data)
                 return false;
@@ -205,9 +204,10 @@ struct bound_value *plan_list_steps(struct plan *plan, const struct program *pro
             node_prefix_error(instruction->node, err);
             return NULL;
         }
-        if (instruction->stage == STAGE_BIND && !evaluate_now(&binder, instruction->node, err))
+        if (instruction->computed == COMPUTED_AT_BIND &&
+            !evaluate_now(&binder, instruction->node, err))
             return NULL;
-        if (instruction->stage == STAGE_RUN && !add_step(&binder, instruction, err))
+        if (instruction->computed == COMPUTED_AT_RUN && !add_step(&binder, instruction, err))
             return NULL;
     }
     for (size_t i = 0; i < graph->n_outputs; i++) {

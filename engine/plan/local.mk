@@ -1,7 +1,5 @@
 engine_sources += \
-	%D%/backend.h \
 	%D%/bind.c \
 	%D%/memory.c %D%/memory.h \
 	%D%/plan.h \
-	%D%/program.c %D%/program.h \
-	%D%/run.c
+	%D%/program.c %D%/program.h

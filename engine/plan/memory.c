@@ -4,7 +4,7 @@
 
 #include "base/checked.h"
 #include "base/mem.h"
-#include "engine/ops/ops.h"
+#include "engine/ops/operands.h"
 
 /* These keep planning in line with the number of steps. Past them it only wastes some memory. */
 enum { MAX_EXTENTS = 256, MAX_NESTING = 64 };
@@ -88,8 +88,8 @@ static void nest_parts(struct planner *planner, const struct plan_step *step)
 {
     const struct node *node = step->instruction->node;
     const struct tensor *whole = &step->operands[node->n_inputs];
-    int rank = whole->shape.rank, axis = (int)((const struct axis_attrs *)node->attrs)->axis;
-    axis += axis < 0 ? rank : 0;
+    int rank = whole->shape.rank;
+    int axis = axis_from_start(((const struct axis_attrs *)node->attrs)->axis, rank);
     bool contiguous = shape_span(&whole->shape, 0, axis) == 1;
     struct block *parent = block_of(planner, node->outputs[0]);
     if (parent->depth == MAX_NESTING)

@@ -1,8 +1,5 @@
 /* engine/plan/plan.h: a program fitted to one set of input shapes, as a flat list of steps. */
 #pragma once
-#include <stdatomic.h>
-
-#include "base/budget.h"
 #include "engine/plan/program.h"
 
 /* Threads share a plan, so it names places, which each run turns into pointers. */
@@ -38,22 +35,3 @@ bool plan_init(struct plan *plan, const struct program *program, const struct te
 struct bound_value *plan_list_steps(struct plan *plan, const struct program *program,
                                     const struct tensor *inputs, struct error *err);
 void plan_clear(struct plan *plan);
-
-/* The memory in which one thread runs plans, of any model. Start with the first two set. */
-struct arena {
-    const struct backend *backend;
-    struct budget *budget;
-    char *data;
-    size_t size_bytes;
-    struct tensor *operands; /* those of the current step */
-    size_t operand_capacity;
-};
-
-void arena_clear(struct arena *arena);
-/* Makes it at least that large. If it grows, its contents are lost. */
-bool arena_grow(struct arena *arena, size_t size_bytes, struct error *err);
-
-/* `step_ns` may be NULL; otherwise each step's time is added to its entry. */
-bool plan_run(const struct plan *plan, struct queue *queue, struct arena *arena,
-              const struct tensor *inputs, void *const *outputs, uint64_t *step_ns,
-              struct error *err);

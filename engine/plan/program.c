@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 
+/* An id may be an old one, so a value has its number only if the list holds it there. */
 static void number_value(struct program *program, struct value *value)
 {
     if (!value || (value->id < program->n_values && program->values[value->id] == value))
@@ -39,19 +40,20 @@ static bool list_nodes_and_values(struct program *program)
     return true;
 }
 
-static enum stage stage_of(const struct node *node, const bool *decides_shape, const bool *is_read)
+static enum computed when_computed(const struct node *node, const bool *decides_shape,
+                                   const bool *is_read)
 {
-    enum stage stage = STAGE_NEVER;
+    enum computed computed = COMPUTED_NEVER;
     for (size_t i = 0; i < node->n_outputs; i++) {
         if (decides_shape[node->outputs[i]->id])
-            return STAGE_BIND;
+            return COMPUTED_AT_BIND;
         if (is_read[node->outputs[i]->id])
-            stage = STAGE_RUN;
+            computed = COMPUTED_AT_RUN;
     }
-    return stage;
+    return computed;
 }
 
-static bool assign_stages(struct program *program)
+static bool decide_when_computed(struct program *program)
 {
     struct graph *graph = program->graph;
     bool *is_read = graph_alloc(graph, program->n_values, sizeof *is_read);
@@ -63,14 +65,15 @@ static bool assign_stages(struct program *program)
     for (size_t at = program->n_instructions; at-- > 0;) {
         struct instruction *instruction = &program->instructions[at];
         const struct node *node = instruction->node;
-        instruction->stage = stage_of(node, program->decides_shape, is_read);
+        instruction->computed = when_computed(node, program->decides_shape, is_read);
         bool reads = !(node->op->traits & OP_READS_NO_ELEMENTS);
         for (size_t i = 0; reads && i < node->n_inputs; i++) {
             if (!node->inputs[i])
                 continue;
-            if (instruction->stage == STAGE_BIND || op_input_in(node->op->deciding_inputs, i))
+            if (instruction->computed == COMPUTED_AT_BIND ||
+                op_input_in(node->op->deciding_inputs, i))
                 program->decides_shape[node->inputs[i]->id] = true;
-            if (instruction->stage == STAGE_RUN)
+            if (instruction->computed == COMPUTED_AT_RUN)
                 is_read[node->inputs[i]->id] = true;
         }
     }
@@ -88,14 +91,11 @@ static bool pack_weights(struct program *program, struct allowance *allowance)
     for (size_t at = 0; at < program->n_instructions; at++) {
         struct instruction *instruction = &program->instructions[at];
         const struct node *node = instruction->node;
-        if (instruction->stage != STAGE_RUN || instruction->is_elsewhere)
+        if (instruction->computed != COMPUTED_AT_RUN || instruction->is_elsewhere)
             continue;
         instruction->prepared.max_bytes = allowance->pack_bytes;
-        if (!program->backend->supports(node))
-            graph_fail(graph, ERROR_UNSUPPORTED, "%s cannot run it", program->backend->name);
-        else
-            program->backend->prepare(node, program->kernels, &instruction->prepared,
-                                      &graph->error);
+        if (node->op->prepare)
+            node->op->prepare(node, program->kernels, &instruction->prepared, &graph->error);
         if (graph_failed(graph)) {
             node_prefix_error(node, &graph->error);
             return false;
@@ -116,9 +116,8 @@ static bool pack_weights(struct program *program, struct allowance *allowance)
     return true;
 }
 
-struct program *program_new(struct graph *graph, const struct backend *backend,
-                            const struct kernels *kernels, size_t max_tensor_bytes,
-                            struct error *err)
+struct program *program_new(struct graph *graph, const struct kernels *kernels,
+                            size_t max_tensor_bytes, struct error *err)
 {
     OWNED(program) *program = mem_new(1, sizeof *program);
     if (!program) {
@@ -128,7 +127,6 @@ struct program *program_new(struct graph *graph, const struct backend *backend,
     }
     *program = (struct program){
         .graph = graph,
-        .backend = backend,
         .kernels = kernels,
         .max_tensor_bytes = max_tensor_bytes,
     };
@@ -137,7 +135,7 @@ struct program *program_new(struct graph *graph, const struct backend *backend,
 
 bool program_list(struct program *program, struct error *err)
 {
-    if (list_nodes_and_values(program) && assign_stages(program))
+    if (list_nodes_and_values(program) && decide_when_computed(program))
         return true;
     *err = program->graph->error;
     return false;
@@ -156,7 +154,7 @@ void program_free(struct program *program)
     if (!program)
         return;
     for (size_t at = 0; at < program->n_instructions; at++)
-        program->backend->free(program->instructions[at].prepared.data);
+        mem_free(program->instructions[at].prepared.data);
     graph_free(program->graph);
     mem_free(program);
 }

@@ -1,24 +1,22 @@
-/* engine/plan/program.h: an optimised graph with its weights packed for a back end. */
+/* engine/plan/program.h: an optimised graph with its weights packed. */
 #pragma once
 #include "engine/ir/allowance.h"
-#include "engine/plan/backend.h"
 
-enum stage {
-    STAGE_NEVER, /* only its outputs' shapes are needed */
-    STAGE_BIND,  /* its outputs decide a shape */
-    STAGE_RUN,
+enum computed {
+    COMPUTED_NEVER,   /* only its outputs' shapes are needed */
+    COMPUTED_AT_BIND, /* its outputs decide a shape */
+    COMPUTED_AT_RUN,
 };
 
 struct instruction {
     const struct node *node;
-    enum stage stage;
-    bool is_elsewhere; /* another device runs it, so the back end is not asked about it */
+    enum computed computed;
+    bool is_elsewhere; /* another device runs it, so the CPU packs and reserves nothing */
     struct prepared prepared;
 };
 
 struct program {
     struct graph *graph; /* its values are numbered without gaps */
-    const struct backend *backend;
     const struct kernels *kernels;
     size_t max_tensor_bytes;
 
@@ -29,11 +27,15 @@ struct program {
 };
 
 /* Lists the instructions. Takes the graph, even when it fails. */
-struct program *program_new(struct graph *graph, const struct backend *backend,
-                            const struct kernels *kernels, size_t max_tensor_bytes,
-                            struct error *err);
+struct program *program_new(struct graph *graph, const struct kernels *kernels,
+                            size_t max_tensor_bytes, struct error *err);
 void program_free(struct program *program);
 DEFINE_OWNED(program);
+
+static inline bool program_input_decides_shape(const struct program *program, size_t input)
+{
+    return program->decides_shape[program->graph->inputs[input].value->id];
+}
 
 /* Lists them anew, after the graph has changed. */
 bool program_list(struct program *program, struct error *err);

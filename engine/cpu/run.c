@@ -1,52 +1,11 @@
-/* engine/plan/run.c: walks a plan's steps over an arena. */
+#include "engine/cpu/run.h"
+
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/poison.h"
 #include "engine/ir/evaluate.h"
-#include "engine/plan/plan.h"
-
-static void release_data(struct arena *arena)
-{
-    arena->backend->free(MOVE(arena->data));
-    budget_refund(arena->budget, arena->size_bytes);
-    arena->size_bytes = 0;
-}
-
-void arena_clear(struct arena *arena)
-{
-    release_data(arena);
-    mem_free(MOVE(arena->operands));
-    arena->operand_capacity = 0;
-}
-
-bool arena_grow(struct arena *arena, size_t size_bytes, struct error *err)
-{
-    if (size_bytes <= arena->size_bytes)
-        return true;
-
-    release_data(arena);
-    if (!budget_charge(arena->budget, size_bytes, err))
-        return false;
-    arena->size_bytes = size_bytes;
-    arena->data = arena->backend->alloc(size_bytes);
-    if (arena->data)
-        return true;
-    release_data(arena);
-    return error_no_memory(err);
-}
-
-static bool arena_reserve(struct arena *arena, const struct plan *plan, struct error *err)
-{
-    size_t n_operands = plan->program->max_inputs + MAX_OUTPUTS;
-    if (n_operands > arena->operand_capacity) {
-        struct tensor *operands = mem_resize(arena->operands, n_operands, sizeof *operands);
-        if (!operands)
-            return error_no_memory(err);
-        arena->operands = operands;
-        arena->operand_capacity = n_operands;
-    }
-    return arena_grow(arena, plan->arena_bytes, err);
-}
 
 struct spaces {
     char *arena;
@@ -112,10 +71,18 @@ static void poison_step(const struct plan_step *planned, const struct step *step
     poison_set(step->workspace, planned->workspace_bytes, is_poisoned);
 }
 
-static bool enqueue_step(const struct plan *plan, const struct plan_step *planned,
-                         struct queue *queue, const struct spaces *spaces, struct tensor *operands,
-                         struct error *err)
+bool cpu_run_step(struct worker *worker, const struct op *op, struct step *step, struct error *err)
 {
+    step->parallel = &worker->parallel;
+    /* A stopped step leaves its output unfinished, so nothing may run after it. */
+    return op->run(step, err) && worker_check_stop(worker, err);
+}
+
+static bool run_planned_step(struct worker *worker, const struct plan *plan,
+                             const struct plan_step *planned, const struct spaces *spaces,
+                             struct error *err)
+{
+    struct tensor *operands = worker->arena.operands;
     const struct program *program = plan->program;
     const struct node *node = planned->instruction->node;
     for (size_t i = 0; i < node->n_inputs + node->n_outputs; i++) {
@@ -131,21 +98,19 @@ static bool enqueue_step(const struct plan *plan, const struct plan_step *planne
     step.workspace =
         planned->workspace_bytes ? spaces->arena + planned->workspace_offset : no_elements;
     poison_step(planned, &step, false);
-    bool ok = program->backend->enqueue(queue, node->op, &step, err);
+    bool ok = cpu_run_step(worker, node->op, &step, err);
     poison_step(planned, &step, true);
     if (!ok)
         node_prefix_error(node, err);
     return ok;
 }
 
-static bool enqueue_steps(const struct plan *plan, struct queue *queue, const struct spaces *spaces,
-                          struct tensor *operands, uint64_t *step_ns, struct error *err)
+static bool run_steps(struct worker *worker, const struct plan *plan, const struct spaces *spaces,
+                      uint64_t *step_ns, struct error *err)
 {
     for (size_t at = 0; at < plan->n_steps; at++) {
         uint64_t start_ns = step_ns ? clock_now_ns() : 0;
-        if (!enqueue_step(plan, &plan->steps[at], queue, spaces, operands, err))
-            return false;
-        if (step_ns && !plan->program->backend->sync(queue, err))
+        if (!run_planned_step(worker, plan, &plan->steps[at], spaces, err))
             return false;
         if (step_ns)
             step_ns[at] += clock_now_ns() - start_ns;
@@ -153,18 +118,18 @@ static bool enqueue_steps(const struct plan *plan, struct queue *queue, const st
     return true;
 }
 
-bool plan_run(const struct plan *plan, struct queue *queue, struct arena *arena,
-              const struct tensor *inputs, void *const *outputs, uint64_t *step_ns,
-              struct error *err)
+bool cpu_run_plan(struct worker *worker, const struct plan *plan, const struct tensor *inputs,
+                  void *const *outputs, uint64_t *step_ns, struct error *err)
 {
     const struct program *program = plan->program;
-    const struct backend *backend = program->backend;
-    if (!arena_reserve(arena, plan, err))
+    struct arena *arena = &worker->arena;
+    if (!arena_reserve_operands(arena, program->max_inputs + MAX_OUTPUTS, err) ||
+        !arena_grow(arena, plan->arena_bytes, err))
         return false;
 
     struct spaces spaces = {arena->data, inputs, outputs};
     poison_set(arena->data, plan->arena_bytes, true);
-    bool ran = enqueue_steps(plan, queue, &spaces, arena->operands, step_ns, err);
+    bool ran = run_steps(worker, plan, &spaces, step_ns, err);
     poison_set(arena->data, plan->arena_bytes, false);
     if (!ran)
         return false;
@@ -172,7 +137,7 @@ bool plan_run(const struct plan *plan, struct queue *queue, struct arena *arena,
         size_t size_bytes = tensor_bytes(&plan->outputs[i]);
         const void *result = size_bytes ? locate(&spaces, &plan->output_places[i]) : outputs[i];
         if (result != outputs[i])
-            backend->copy(queue, outputs[i], result, size_bytes);
+            memcpy(outputs[i], result, size_bytes);
     }
-    return backend->sync(queue, err);
+    return worker_check_stop(worker, err);
 }
