@@ -3,9 +3,9 @@
 #include "engine/passes/rows.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "base/mem.h"
+#include "base/name_map.h"
 #include "engine/ops/ops.h"
 #include "engine/passes/flat_index.h"
 
@@ -16,6 +16,7 @@ struct tracker {
     struct flat_index *flat; /* by value id */
     int rows_symbol;         /* that of the counting input */
     bool is_ragged;
+    struct dim sequences; /* as the last ragged node counts them */
 };
 
 #define give_up(proof, ...) \
@@ -143,11 +144,8 @@ static void visit(struct graph *graph, struct node *node, void *context)
         give_up(proof, "node %.150s (%s) may mix the rows of a batch", node->name, node->op->name);
     for (size_t i = 0; i < node->n_outputs; i++)
         tracker->axes[node->outputs[i]->id] = axis;
-
-    const struct value *lengths = node->op->traits & OP_RAGGED ? node->inputs[1] : NULL;
-    for (size_t i = 0; lengths && proof->is_proved && i < graph->n_inputs; i++)
-        if (dim_same(graph->inputs[i].value->type.dims[0], lengths->type.dims[0]))
-            proof->counting_input = i;
+    if (proof->is_proved && node->op->traits & OP_RAGGED)
+        tracker->sequences = node->inputs[1]->type.dims[0];
 }
 
 static void check_inputs(const struct graph *graph, struct rows_proof *proof)
@@ -172,14 +170,19 @@ static void check_inputs(const struct graph *graph, struct rows_proof *proof)
                 graph->inputs[0].name, (long long)first->dims[0].size);
 }
 
-/* All inputs share one batch size, except in a ragged graph, where the file's names group them. */
-static size_t find_leader(const struct graph *graph, const struct tracker *tracker, size_t input)
+/* All inputs share the first one's batch size, except in a ragged graph, where the file's names
+ * group them. False for lack of memory. */
+static bool find_ragged_leaders(const struct graph *graph, size_t *leaders)
 {
-    const char *name = graph->inputs[input].rows_name;
-    for (size_t i = 0; tracker->is_ragged && name && i < input; i++)
-        if (graph->inputs[i].rows_name && strcmp(graph->inputs[i].rows_name, name) == 0)
-            return i;
-    return tracker->is_ragged ? input : 0;
+    SCOPED(name_map) first_by_name = {0};
+    for (size_t i = 0; i < graph->n_inputs; i++) {
+        const char *name = graph->inputs[i].rows_name;
+        const size_t *first = name ? name_map_get(&first_by_name, name) : NULL;
+        leaders[i] = first ? *first : i;
+        if (name && !first && !name_map_put(&first_by_name, name, &leaders[i]))
+            return false;
+    }
+    return true;
 }
 
 static void track(struct graph *graph, struct tracker *tracker)
@@ -191,7 +194,6 @@ static void track(struct graph *graph, struct tracker *tracker)
         struct value *input = graph->inputs[i].value;
         if (proof->rebatched)
             input->type.dims[0] = (struct dim){1, ++graph->n_symbols};
-        proof->leaders[i] = find_leader(graph, tracker, i);
         input->type.dims[0] = graph->inputs[proof->leaders[i]].value->type.dims[0];
         tracker->axes[input->id] = 0;
     }
@@ -206,6 +208,9 @@ static void track(struct graph *graph, struct tracker *tracker)
         if (tracker->axes[id] != 0 || flat_index_is_midway(&tracker->flat[id]))
             give_up(proof, "output %.150s cannot be split by row", graph->outputs[i].name);
     }
+    for (size_t i = 0; tracker->is_ragged && proof->is_proved && i < graph->n_inputs; i++)
+        if (dim_same(graph->inputs[i].value->type.dims[0], tracker->sequences))
+            proof->counting_input = i;
 }
 
 bool rows_prove(struct graph *graph, struct rows_proof *proof)
@@ -227,12 +232,14 @@ bool rows_prove(struct graph *graph, struct rows_proof *proof)
     AUTO_FREE struct flat_index *flat = mem_new(graph->n_values, sizeof *flat);
     AUTO_FREE struct dim *declared = mem_new(graph->n_inputs, sizeof *declared);
     proof->leaders = graph_alloc(graph, graph->n_inputs, sizeof *proof->leaders);
-    if (!axes || !flat || !declared || !proof->leaders)
+    if (!axes || !flat || !declared || !proof->leaders ||
+        (is_ragged && !find_ragged_leaders(graph, proof->leaders)))
         return error_no_memory(&graph->error);
     for (size_t i = 0; i < graph->n_inputs; i++)
         declared[i] = graph->inputs[i].value->type.dims[0];
 
-    track(graph, &(struct tracker){proof, axes, axes + graph->n_values, flat, 0, is_ragged});
+    struct tracker tracker = {proof, axes, axes + graph->n_values, flat, .is_ragged = is_ragged};
+    track(graph, &tracker);
     if (proof->is_proved) {
         proof->has_rows = true;
         proof->is_ragged = is_ragged;

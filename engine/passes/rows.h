@@ -6,7 +6,7 @@ struct rows_proof {
     bool is_proved;
     char obstacle[320]; /* if it is not */
     bool rebatched, is_ragged;
-    bool has_rows; /* whether axis 0 of the next one counts a request's rows */
+    bool has_rows; /* whether axis 0 of `counting_input` counts a request's rows */
     size_t counting_input;
     /* The proof assumes that each input has as many rows as its leader. The graph owns these. */
     size_t *leaders;

@@ -169,3 +169,23 @@ TEST(ragged_requests_count_their_sequences)
     ck_assert(binding_info(binding)->mergeable);
     ck_assert_uint_eq(binding_info(binding)->rows, 2);
 }
+
+TEST(ragged_inputs_share_a_batch_size_only_by_name)
+{
+    struct model *model =
+        test_model("input x: f32[T]; input r: i64[B]; input a: f32[M]; input c: i64[B];"
+                   "input b: f32[M]; y = SequenceTopkAvgPooling(x, r, c) channel_num=1 topks=1;"
+                   "z = Binary(a, b) kind=add; output y, z",
+                   NULL);
+    static const char *const addends[] = {"f32[3] = 1 2 3", "f32[1] = 1"};
+    for (size_t i = 0; i < COUNT_OF(addends); i++) {
+        struct tensor in[] = {test_tensor("f32[7] = random"), test_tensor("i64[2] = 2 1"),
+                              test_tensor("f32[3] = random"), test_tensor("i64[2] = 3 1"),
+                              test_tensor(addends[i])};
+        struct error err = {0};
+        OWNED(binding) *binding = model_bind(model, in, &err);
+        ASSERT_OK(binding, err);
+        ck_assert_int_eq(binding_info(binding)->mergeable, i == 0);
+        ck_assert_uint_eq(binding_info(binding)->rows, 2);
+    }
+}
