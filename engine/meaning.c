@@ -8,18 +8,18 @@ struct trace {
     bool varies; /* with the inputs' elements, unlike what is made of constants and shapes */
 };
 
-static bool is_single(const struct value *value)
+static bool is_known_number(const struct value *value)
 {
-    struct shape shape = type_shape(&value->type);
-    return value->is_constant && value->type.data && shape_count(&shape) == 1;
+    return value->is_constant && value->type.data && type_is_single(&value->type);
 }
 
 /* Of a Quantize's bytes or a Dequantize's. */
 static void note_quantization(const struct node *node, enum dtype stored, struct meaning *meaning)
 {
     const struct value *scale = node->inputs[QUANT_SCALE], *zero = node->inputs[QUANT_ZERO_POINT];
-    if (!dtype_is_byte_integer(stored) || !is_single(scale) || scale->type.dtype != DTYPE_F32 ||
-        (zero && (!is_single(zero) || zero->type.dtype != stored)))
+    if (!dtype_is_byte_integer(stored) || !is_known_number(scale) ||
+        scale->type.dtype != DTYPE_F32 ||
+        (zero && (!is_known_number(zero) || zero->type.dtype != stored)))
         return;
     meaning->quantum = *(const float *)scale->type.data;
     if (zero)
@@ -64,7 +64,7 @@ static enum ending ending_of_unary(enum unary_kind kind, enum ending before)
 static enum ending ending_of(const struct node *node, const struct trace *traces)
 {
     const struct op *op = node->op;
-    if (op == &op_if || op == &op_loop || !node->n_inputs || !node->inputs[0])
+    if (op == &op_if || op == &op_loop)
         return ENDING_UNKNOWN;
     const struct value *x = node->inputs[0];
     const struct meaning *before = &traces[x->id].meaning;
@@ -95,14 +95,14 @@ static bool varies(const struct node *node, const struct trace *traces)
 
 static void visit(const struct node *node, struct trace *traces)
 {
-    const struct value *x = node->n_inputs ? node->inputs[0] : NULL;
-    if (x && node->op == &op_dequantize)
+    const struct value *x = node->inputs[0];
+    if (node->op == &op_dequantize)
         note_quantization(node, x->type.dtype, &traces[x->id].meaning);
     bool results_vary = varies(node, traces);
     for (size_t i = 0; i < node->n_outputs; i++) {
         traces[node->outputs[i]->id].varies = results_vary;
         struct meaning *result = &traces[node->outputs[i]->id].meaning;
-        if (x && node->op->traits & OP_MOVES_ELEMENTS && node->op != &op_concat)
+        if (node->op->traits & OP_MOVES_ELEMENTS && node->op != &op_concat)
             *result = traces[x->id].meaning;
         if (node->op == &op_quantize)
             note_quantization(node, node->outputs[i]->type.dtype, result);
@@ -112,8 +112,7 @@ static void visit(const struct node *node, struct trace *traces)
 
 const struct meaning *meaning_find(struct graph *graph)
 {
-    struct meaning *ports =
-        graph_alloc(graph, graph->n_inputs + graph->n_outputs + 1, sizeof *ports);
+    struct meaning *ports = graph_alloc(graph, graph->n_inputs + graph->n_outputs, sizeof *ports);
     AUTO_FREE struct trace *traces = mem_new(graph->n_values, sizeof *traces);
     if (!traces)
         graph_fail(graph, ERROR_NO_MEMORY, "out of memory");

@@ -28,8 +28,9 @@ static const struct port *describe_ports(struct graph *graph, const struct graph
     return ports;
 }
 
-static bool optimise(struct model *model, struct graph *graph, enum model_part part,
-                     struct compilation *compilation, bool *is_staged)
+/* Runs the passes and the proofs, and fills in the model's info. On failure, see graph->error. */
+static bool analyse(struct model *model, struct graph *graph, enum model_part part,
+                    struct compilation *compilation, bool *is_staged)
 {
     const struct meaning *meanings = meaning_find(graph);
     if (!meanings ||
@@ -37,10 +38,13 @@ static bool optimise(struct model *model, struct graph *graph, enum model_part p
          !passes_run(graph, model->kernels, &compilation->allowance, compilation->skipped_passes)))
         return false;
     *is_staged = part != PART_STAGE && routine_is_needed(graph);
-    if (*is_staged)
+    if (*is_staged) {
         strcpy(model->rows.obstacle, "it has control flow, or sizes that depend on its results");
-    else if (part == PART_WHOLE && !rows_prove(graph, &model->rows))
-        return false;
+    } else if (part == PART_WHOLE) {
+        if (!rows_prove(graph, &model->rows) ||
+            (!compilation->target && !tokens_prove(graph, model->kernels, &model->tokens)))
+            return false;
+    }
 
     model->info = (struct model_info){
         .format = graph->format,
@@ -82,21 +86,20 @@ struct model *model_compile_part(struct graph *graph, enum model_part part,
     model->max_tensor_bytes = compilation->max_tensor_bytes;
 
     bool is_staged;
-    if (!optimise(model, graph, part, compilation, &is_staged)) {
+    if (!analyse(model, graph, part, compilation, &is_staged)) {
         *err = graph->error;
         return NULL;
     }
-    if (part == PART_WHOLE && !is_staged && !compilation->target &&
-        !tokens_prove(graph, model->kernels, &model->tokens)) {
-        *err = graph->error;
-        return NULL;
-    }
-    if (is_staged)
+    if (is_staged) {
         model->routine = routine_new(MOVE(owned), compilation, err);
-    if (is_staged ? !model->routine : !make_program(model, MOVE(owned), part, compilation, err))
-        return NULL;
-    model->info.weight_bytes =
-        model->routine ? model->routine->weight_bytes : model->program->weight_bytes;
+        if (!model->routine)
+            return NULL;
+        model->info.weight_bytes = model->routine->weight_bytes;
+    } else {
+        if (!make_program(model, MOVE(owned), part, compilation, err))
+            return NULL;
+        model->info.weight_bytes = model->program->weight_bytes;
+    }
     return MOVE(model);
 }
 
@@ -138,6 +141,13 @@ struct model *model_load(const char *path, const struct model_options *options, 
     return graph ? model_compile(graph, options, err) : NULL;
 }
 
+struct model *model_load_bytes(const void *bytes, size_t size, const struct model_options *options,
+                               struct error *err)
+{
+    struct graph *graph = import_model(bytes, size, NULL, err);
+    return graph ? model_compile(graph, options, err) : NULL;
+}
+
 void model_free(struct model *model)
 {
     if (!model)
@@ -150,13 +160,6 @@ void model_free(struct model *model)
     routine_free(model->routine);
     pthread_mutex_destroy(&model->cache_lock);
     mem_free(model);
-}
-
-struct model *model_load_bytes(const void *bytes, size_t size, const struct model_options *options,
-                               struct error *err)
-{
-    struct graph *graph = import_model(bytes, size, NULL, err);
-    return graph ? model_compile(graph, options, err) : NULL;
 }
 
 const struct model_info *model_info(const struct model *model)

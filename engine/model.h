@@ -12,6 +12,7 @@
 #include "kernels/family.h"
 
 struct gpu;
+struct graph;
 
 struct model_options {
     enum kernel_family kernels;
@@ -60,7 +61,6 @@ struct model *model_load(const char *path, const struct model_options *options, 
 struct model *model_load_bytes(const void *bytes, size_t size, const struct model_options *options,
                                struct error *err);
 /* Takes the graph, even when it fails. */
-struct graph;
 struct model *model_compile(struct graph *graph, const struct model_options *options,
                             struct error *err);
 /* Release its bindings first. */
@@ -76,8 +76,7 @@ struct binding;
 
 struct binding_info {
     /* Types and shapes, without data. NULL if the model has control flow or sizes that depend on
-     * its own results: then a run delivers its outputs, allocates as it goes, and lists no steps.
-     */
+     * its own results: then a run delivers its outputs, allocates as it goes, and has no steps. */
     const struct tensor *outputs;
     size_t arena_bytes;
     size_t n_steps;
@@ -105,8 +104,7 @@ struct run {
     void *const *outputs;        /* room for each output, aligned to its element */
     const atomic_bool *stop;     /* optional; once set, the run fails with ERROR_CANCELLED */
     uint64_t *step_ns;           /* optional; each step's time is added to its entry */
-    /* In place of `outputs`, where the binding does not know them: receives each in turn, to copy.
-     */
+    /* In place of `outputs`, where the binding does not know them: receives each, to copy. */
     bool (*deliver)(void *context, size_t output, const struct tensor *result, struct error *err);
     void *context;
 };

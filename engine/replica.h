@@ -29,7 +29,6 @@ bool replica_compare(struct replica *replica, const struct binding *binding,
                      const struct tensor *inputs, const atomic_bool *stop, struct gpu_slot *slot,
                      bool *is_proof, struct error *err);
 
-/* The same with made-up inputs of one row. If they agree, it warms the GPU's idle slots for them.
- */
+/* The same with made-up inputs of one row. If they agree, it warms the GPU's idle slots. */
 bool replica_try(struct replica *replica, struct model *model, struct gpu_slot *slot,
                  bool *is_proof, struct error *err);

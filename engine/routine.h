@@ -5,6 +5,7 @@
 #pragma once
 #include "engine/compiled.h"
 
+/* Indices into the routine's `slots`. */
 struct slots {
     size_t count, *at;
 };
@@ -18,7 +19,7 @@ struct routine_stage {
 /* A value that passes between stages. */
 struct slot_info {
     const struct value *value;
-    size_t last_stage; /* that reads it */
+    size_t last_stage; /* that reads it, counted from 1 */
 };
 
 struct routine {
@@ -40,5 +41,6 @@ DEFINE_OWNED(routine);
 
 void routine_print(const struct routine *routine, struct buffer *out);
 
+/* As binding_run. The outputs go to `run->deliver`. */
 bool routine_run(const struct routine *routine, struct worker *worker, const struct run *run,
                  struct error *err);

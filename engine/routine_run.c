@@ -226,6 +226,16 @@ static bool call_loop(const struct routine_stage *stage, const struct held *in, 
     return done;
 }
 
+static bool call_control(const struct routine_stage *stage, const struct held *in, struct held *out,
+                         const struct context *context)
+{
+    bool done = stage->control->op == &op_if ? call_if(stage, in, out, context)
+                                             : call_loop(stage, in, out, context);
+    if (!done)
+        node_prefix_error(stage->control, context->err);
+    return done;
+}
+
 static void release_finished(const struct routine *routine, struct slots slots, size_t stage,
                              struct held *frame, const struct context *context)
 {
@@ -245,11 +255,8 @@ static bool call_stage(const struct routine *routine, size_t index, struct held 
     for (size_t i = 0; i < stage->inputs.count; i++)
         in[i] = frame[stage->inputs.at[i]];
 
-    bool done = stage->control
-                    ? (stage->control->op == &op_if ? call_if : call_loop)(stage, in, out, context)
-                    : call_model(stage->models[0], in, out, context);
-    if (!done && stage->control)
-        node_prefix_error(stage->control, context->err);
+    bool done = stage->control ? call_control(stage, in, out, context)
+                               : call_model(stage->models[0], in, out, context);
     for (size_t i = 0; i < stage->outputs.count; i++)
         frame[stage->outputs.at[i]] = out[i];
     release_finished(routine, stage->inputs, index + 1, frame, context);

@@ -1,12 +1,37 @@
 #include "engine/passes/flat_index.h"
 
-#include "engine/ops/ops.h"
 #include "engine/ops/view.h"
 #include "engine/passes/match.h"
 
-static bool is_single(const struct value *value, struct dim number)
+struct flat_index flat_index_of_range(const struct type *start, const struct type *delta,
+                                      const struct type *out, struct dim rows)
 {
-    return type_is_single(&value->type) && dim_same(type_element(&value->type, 0), number);
+    if (out->dtype != DTYPE_I64 || out->rank != 1 || !match_size(start, dim_const(0)) ||
+        !match_size(delta, dim_const(1)))
+        return (struct flat_index){.kind = FLAT_NONE};
+    if (dim_same(out->dims[0], rows))
+        return (struct flat_index){.kind = FLAT_ROW_NUMBERS};
+    return (struct flat_index){FLAT_POSITIONS, .length = out->dims[0]};
+}
+
+struct flat_index flat_index_of_binary(enum binary_kind kind, const struct flat_index *a,
+                                       const struct flat_index *b, const struct type *b_type)
+{
+    if (kind == BINARY_MUL && a->kind == FLAT_ROW_NUMBERS && type_is_single(b_type))
+        return (struct flat_index){FLAT_ROW_STARTS, .length = type_element(b_type, 0)};
+    if (kind == BINARY_ADD && a->kind == FLAT_ROW_STARTS && b->kind == FLAT_POSITIONS &&
+        dim_same(a->length, b->length))
+        return (struct flat_index){FLAT_PLACES, .length = a->length};
+    return (struct flat_index){.kind = FLAT_NONE};
+}
+
+bool flat_index_keeps_to_rows(const struct flat_index *index, const struct node *gather,
+                              const struct type *table, const struct type *source, struct dim rows)
+{
+    return index->kind == FLAT_PLACES && table->rank >= 1 &&
+           axis_from_start(((const struct axis_attrs *)gather->attrs)->axis, table->rank) == 0 &&
+           dim_is(type_span(table, 1, table->rank), 1) && dim_same(source->dims[0], rows) &&
+           dim_same(type_span(source, 1, source->rank), index->length);
 }
 
 static bool differ_only_by_ones(const struct type *a, const struct type *b)
@@ -25,17 +50,11 @@ static bool differ_only_by_ones(const struct type *a, const struct type *b)
 
 static int follow_range(const struct node *node, int axis, struct dim rows, struct flat_index *y)
 {
-    const struct type *out = &node->outputs[0]->type;
-    if (out->dtype != DTYPE_I64 || !is_single(node->inputs[0], dim_const(0)) ||
-        !is_single(node->inputs[2], dim_const(1)))
-        return axis;
-    if (is_single(node->inputs[1], rows)) {
-        y->kind = FLAT_ROW_NUMBERS;
-        return 0;
-    }
-    if (axis == ROWS_ABSENT)
-        *y = (struct flat_index){FLAT_POSITIONS, .length = out->dims[0]};
-    return axis;
+    struct flat_index found = flat_index_of_range(&node->inputs[0]->type, &node->inputs[2]->type,
+                                                  &node->outputs[0]->type, rows);
+    if (found.kind == FLAT_ROW_NUMBERS || axis == ROWS_ABSENT)
+        *y = found;
+    return found.kind == FLAT_ROW_NUMBERS ? 0 : axis;
 }
 
 static int follow_view(const struct flat_index *x, const struct node *node, const int *input_axes,
@@ -59,17 +78,10 @@ static int follow_view(const struct flat_index *x, const struct node *node, cons
 static bool follow_binary(const struct flat_index *facts, const struct node *node,
                           const int *input_axes, struct flat_index *y)
 {
-    for (size_t i = 0; i < 2; i++) {
-        const struct value *other = node->inputs[!i];
-        const struct flat_index *a = &facts[node->inputs[i]->id], *b = &facts[other->id];
-        if (input_axes[!i] != ROWS_ABSENT)
-            continue;
-        if (binary_kind_of(node) == BINARY_MUL && a->kind == FLAT_ROW_NUMBERS &&
-            type_is_single(&other->type))
-            *y = (struct flat_index){FLAT_ROW_STARTS, .length = type_element(&other->type, 0)};
-        if (binary_kind_of(node) == BINARY_ADD && a->kind == FLAT_ROW_STARTS &&
-            b->kind == FLAT_POSITIONS && dim_same(a->length, b->length))
-            *y = (struct flat_index){FLAT_PLACES, .length = a->length};
+    for (size_t i = 0; i < 2 && y->kind == FLAT_NONE; i++) {
+        const struct value *a = node->inputs[i], *b = node->inputs[!i];
+        if (input_axes[!i] == ROWS_ABSENT)
+            *y = flat_index_of_binary(binary_kind_of(node), &facts[a->id], &facts[b->id], &b->type);
     }
     return y->kind != FLAT_NONE;
 }
@@ -77,12 +89,9 @@ static bool follow_binary(const struct flat_index *facts, const struct node *nod
 static bool gathers_within_rows(const struct flat_index *facts, const struct node *node,
                                 struct dim rows)
 {
-    const struct type *table = &node->inputs[0]->type;
     const struct flat_index *x = &facts[node->inputs[0]->id], *at = &facts[node->inputs[1]->id];
-    return x->kind == FLAT_JOINED && at->kind == FLAT_PLACES && table->rank >= 1 &&
-           axis_from_start(((const struct axis_attrs *)node->attrs)->axis, table->rank) == 0 &&
-           dim_is(type_span(table, 1, table->rank), 1) && dim_same(x->source->dims[0], rows) &&
-           dim_same(type_span(x->source, 1, x->source->rank), at->length);
+    return x->kind == FLAT_JOINED &&
+           flat_index_keeps_to_rows(at, node, &node->inputs[0]->type, x->source, rows);
 }
 
 int flat_index_follow(struct flat_index *facts, const struct node *node, const int *input_axes,

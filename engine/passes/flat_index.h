@@ -1,7 +1,8 @@
-/* engine/passes/flat_index.h: a part of the proof about rows. PyTorch exports x[row, position] as
- * Gather(Flatten(x), row * length + position). Each step of that mixes rows; the whole does not. */
+/* engine/passes/flat_index.h: PyTorch exports x[row, position] as
+ * Gather(Flatten(x), row * length + position). Each step of that mixes rows and depends on the
+ * length; the whole does not. The proofs about rows and about padding both see through it here. */
 #pragma once
-#include "engine/ir/graph.h"
+#include "engine/ops/ops.h"
 
 /* What is known of one value. Start from {0}. */
 struct flat_index {
@@ -23,7 +24,16 @@ static inline bool flat_index_is_midway(const struct flat_index *fact)
     return fact->kind >= FLAT_ROW_NUMBERS;
 }
 
-/* Takes the axis of the rows as the node's operator sees it, and returns the true one. `facts` go
- * by value id, and `rows` is the batch size. */
+/* The steps. `rows` is the batch size. A Binary's inputs are tried only in the order given. */
+struct flat_index flat_index_of_range(const struct type *start, const struct type *delta,
+                                      const struct type *out, struct dim rows);
+struct flat_index flat_index_of_binary(enum binary_kind kind, const struct flat_index *a,
+                                       const struct flat_index *b, const struct type *b_type);
+/* Whether a Gather at that index, from a table that views `source`, reads each row's own part. */
+bool flat_index_keeps_to_rows(const struct flat_index *index, const struct node *gather,
+                              const struct type *table, const struct type *source, struct dim rows);
+
+/* All of them, for the proof about rows. Takes the axis of the rows as the node's operator sees it,
+ * and returns the true one. `facts` go by value id. */
 int flat_index_follow(struct flat_index *facts, const struct node *node, const int *input_axes,
                       int axis, struct dim rows);

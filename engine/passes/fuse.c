@@ -66,11 +66,16 @@ static struct value *fuse_residual(struct graph *graph, const struct value *x, s
                       conv->inputs[CONV_BIAS], other);
 }
 
+static bool is_affine(enum binary_kind kind)
+{
+    return kind == BINARY_ADD || kind == BINARY_SUB || kind == BINARY_MUL || kind == BINARY_DIV;
+}
+
 static struct value *fuse_binary(struct graph *graph, const struct node *node)
 {
     enum binary_kind kind = binary_kind_of(node);
     bool commutes = kind == BINARY_ADD || kind == BINARY_MUL;
-    if (!commutes && kind != BINARY_SUB && kind != BINARY_DIV)
+    if (!is_affine(kind))
         return NULL;
     struct value *result = NULL;
     for (size_t i = 0; !result && i < (commutes ? 2 : 1); i++) {
@@ -126,7 +131,7 @@ static struct value *fuse_past_spreading(struct graph *graph, const struct node 
     struct value *y = NULL;
     if (node->op == &op_unary) {
         y = fuse_activation(graph, node, spread->inputs[0]);
-    } else if (binary_kind_of(node) <= BINARY_DIV) {
+    } else if (is_affine(binary_kind_of(node))) {
         struct value *operand = before_spreading(graph, spread, node->inputs[1], allowance);
         y = operand ? fuse_affine(graph, binary_kind_of(node), spread->inputs[0], operand) : NULL;
     }

@@ -1,41 +1,24 @@
 /* engine/passes/idioms.c: recognises layer normalisation, GELU and attention, which exporters spell
  * out in up to a dozen nodes and in many orders. Each rule returns what replaces the node's output,
- * or NULL.
- */
+ * or NULL. Most steps may have other users, which keep what they need alive. */
 #include <math.h>
 
 #include "engine/ops/operands.h"
 #include "engine/passes/match.h"
 #include "engine/passes/passes.h"
 
-/* These two let the value have other users, which keep what they need alive. */
-static const struct node *binary_node(const struct value *value, enum binary_kind kind)
-{
-    const struct node *node = value_made_by(value, &op_binary);
-    return node && binary_kind_of(node) == kind ? node : NULL;
-}
+enum { NORM_X, NORM_SCALE, NORM_BIAS, NORM_INPUTS };
 
 static struct value *unary_input(const struct value *value, enum unary_kind kind)
 {
-    const struct node *node = value_made_by(value, &op_unary);
-    return node && ((const struct unary *)node->attrs)->kind == kind ? node->inputs[0] : NULL;
-}
-
-/* The input beside a scalar, which only a sum or a product may have first. */
-static struct value *with_scalar(const struct value *value, enum binary_kind kind, float *number)
-{
-    const struct node *node = binary_node(value, kind);
-    size_t orders = kind == BINARY_ADD || kind == BINARY_MUL ? 2 : 1;
-    for (size_t i = 0; node && i < orders; i++)
-        if (match_scalar(node->inputs[!i], node->inputs[i], number))
-            return node->inputs[i];
-    return NULL;
+    const struct node *node = match_unary(value, kind);
+    return node ? node->inputs[0] : NULL;
 }
 
 static struct value *base_of_power(const struct value *value, float exponent)
 {
     float number;
-    struct value *base = with_scalar(value, BINARY_POW, &number);
+    struct value *base = match_with_scalar(value, BINARY_POW, &number);
     return base && number == exponent ? base : NULL;
 }
 
@@ -53,13 +36,13 @@ static struct value *mean_input(const struct value *value)
 /* x, if the value is x - mean(x). */
 static struct value *centered_input(const struct value *value)
 {
-    const struct node *node = binary_node(value, BINARY_SUB);
+    const struct node *node = match_binary(value, BINARY_SUB);
     return node && mean_input(node->inputs[1]) == node->inputs[0] ? node->inputs[0] : NULL;
 }
 
 static struct value *squared_input(const struct value *value)
 {
-    const struct node *node = binary_node(value, BINARY_MUL);
+    const struct node *node = match_binary(value, BINARY_MUL);
     return node && node->inputs[0] == node->inputs[1] ? node->inputs[0] : base_of_power(value, 2);
 }
 
@@ -71,7 +54,7 @@ static struct value *root_input(const struct value *value)
 
 static struct value *inverse_root_input(const struct value *value)
 {
-    const struct node *quotient = binary_node(value, BINARY_DIV);
+    const struct node *quotient = match_binary(value, BINARY_DIV);
     float number;
     if (quotient && match_scalar(quotient->inputs[0], quotient->inputs[1], &number) && number == 1)
         return root_input(quotient->inputs[1]);
@@ -82,7 +65,7 @@ static struct value *inverse_root_input(const struct value *value)
 /* x, if the value is mean(x * x) + epsilon. */
 static struct value *energy_input(const struct value *value, float *epsilon)
 {
-    return squared_input(mean_input(with_scalar(value, BINARY_ADD, epsilon)));
+    return squared_input(mean_input(match_with_scalar(value, BINARY_ADD, epsilon)));
 }
 
 /* For x / sqrt(energy). */
@@ -106,21 +89,21 @@ static bool runs_along_rows(const struct value *vector, const struct value *x)
            dim_same(type->dims[type->rank - 1], x->type.dims[x->type.rank - 1]);
 }
 
-/* Makes the vector the scale (input 1) or the bias (input 2) of a LayerNorm that lacks it. */
+/* Makes the vector the NORM_SCALE or NORM_BIAS of a LayerNorm that lacks it. */
 static struct value *with_vector(struct graph *graph, const struct value *x, struct value *vector,
                                  size_t input)
 {
     const struct node *norm = match_sole(x, &op_layer_norm);
-    if (!norm || norm->inputs[input] || norm->inputs[2] || !runs_along_rows(vector, x))
+    if (!norm || norm->inputs[input] || norm->inputs[NORM_BIAS] || !runs_along_rows(vector, x))
         return NULL;
-    struct value *inputs[3] = {norm->inputs[0], norm->inputs[1]};
+    struct value *inputs[NORM_INPUTS] = {norm->inputs[NORM_X], norm->inputs[NORM_SCALE]};
     inputs[input] = emit_reshape(graph, vector, INTS(-1));
     return graph_emit_array(graph, &op_layer_norm, norm->attrs, inputs, COUNT_OF(inputs));
 }
 
 static struct value *other_factor(const struct value *value, const struct value *factor)
 {
-    const struct node *node = binary_node(value, BINARY_MUL);
+    const struct node *node = match_binary(value, BINARY_MUL);
     for (size_t i = 0; node && i < 2; i++)
         if (node->inputs[i] == factor)
             return node->inputs[!i];
@@ -131,11 +114,11 @@ static struct value *other_factor(const struct value *value, const struct value 
 static struct value *distributed_norm(struct graph *graph, const struct value *scaled,
                                       const struct value *offset)
 {
-    const struct node *product = binary_node(scaled, BINARY_MUL);
-    const struct node *difference = binary_node(offset, BINARY_SUB);
+    const struct node *product = match_binary(scaled, BINARY_MUL);
+    const struct node *difference = match_binary(offset, BINARY_SUB);
     for (size_t i = 0; product && difference && i < 4; i++) {
         struct value *x = product->inputs[i % 2], *gain = product->inputs[!(i % 2)];
-        const struct node *parts = binary_node(gain, BINARY_MUL);
+        const struct node *parts = match_binary(gain, BINARY_MUL);
         if (!parts || !x || mean_input(other_factor(difference->inputs[1], gain)) != x)
             continue;
         struct layer_norm_attrs attrs = {0};
@@ -220,7 +203,7 @@ static bool is_cubic(const struct value *value, const struct value *x, struct cu
 static struct value *unscaled(struct value *value, float *factor)
 {
     float number;
-    struct value *rest = value->n_uses == 1 ? with_scalar(value, BINARY_MUL, &number) : NULL;
+    struct value *rest = value->n_uses == 1 ? match_with_scalar(value, BINARY_MUL, &number) : NULL;
     if (rest)
         *factor *= number;
     return rest ? rest : value;
@@ -232,7 +215,7 @@ static struct value *gelu(struct graph *graph, float factor, struct value *a, st
     const double slope = M_2_SQRTPI * M_SQRT1_2, bend = 0.044715;
     float one = 0;
     struct value *x = unscaled(a, &factor);
-    const struct value *step = with_scalar(unscaled(b, &factor), BINARY_ADD, &one);
+    const struct value *step = match_with_scalar(unscaled(b, &factor), BINARY_ADD, &one);
     if (!step || one != 1 || factor != 0.5F)
         return NULL;
     if (is_cubic(unary_input(step, UNARY_ERF), x, (struct cubic){{0, M_SQRT1_2}}))
@@ -255,7 +238,7 @@ static struct value *halved_gelu(struct graph *graph, const struct value *twice)
 static struct value *without_scale(struct value *value, float *scale)
 {
     float number, factor = 1;
-    struct value *rest = value->n_uses == 1 ? with_scalar(value, BINARY_DIV, &number) : NULL;
+    struct value *rest = value->n_uses == 1 ? match_with_scalar(value, BINARY_DIV, &number) : NULL;
     if (rest)
         factor = 1 / number;
     else
@@ -321,12 +304,12 @@ static struct value *recognize(struct graph *graph, enum binary_kind kind, struc
     struct value *result;
     switch (kind) {
     case BINARY_ADD:
-        result = with_vector(graph, a, b, 2);
+        result = with_vector(graph, a, b, NORM_BIAS);
         return result ? result : distributed_norm(graph, a, b);
     case BINARY_MUL:
         result = number == 0.5F ? halved_gelu(graph, a) : gelu(graph, 1, a, b);
         result = result ? result : normalized(graph, a, inverse_root_input(b));
-        return result ? result : with_vector(graph, a, b, 1);
+        return result ? result : with_vector(graph, a, b, NORM_SCALE);
     case BINARY_DIV:
         return number == 2 ? halved_gelu(graph, a) : normalized(graph, a, root_input(b));
     default:

@@ -10,4 +10,5 @@ engine_sources += \
 	%D%/quantize.c \
 	%D%/rows.c %D%/rows.h \
 	%D%/simplify.c \
+	%D%/token_contents.c %D%/token_contents.h \
 	%D%/tokens.c %D%/tokens.h

@@ -4,21 +4,36 @@
 
 #include "engine/ops/quantization.h"
 
+struct node *match_unary(const struct value *value, enum unary_kind kind)
+{
+    struct node *node = value_made_by(value, &op_unary);
+    return node && ((const struct unary *)node->attrs)->kind == kind ? node : NULL;
+}
+
+struct node *match_binary(const struct value *value, enum binary_kind kind)
+{
+    struct node *node = value_made_by(value, &op_binary);
+    return node && binary_kind_of(node) == kind ? node : NULL;
+}
+
+static const struct value *if_used_once(const struct value *value)
+{
+    return value && value->n_uses == 1 ? value : NULL;
+}
+
 struct node *match_sole(const struct value *value, const struct op *op)
 {
-    return value && value->n_uses == 1 ? value_made_by(value, op) : NULL;
+    return value_made_by(if_used_once(value), op);
 }
 
 struct node *match_sole_unary(const struct value *value, enum unary_kind kind)
 {
-    struct node *node = match_sole(value, &op_unary);
-    return node && ((const struct unary *)node->attrs)->kind == kind ? node : NULL;
+    return match_unary(if_used_once(value), kind);
 }
 
 struct node *match_sole_binary(const struct value *value, enum binary_kind kind)
 {
-    struct node *node = match_sole(value, &op_binary);
-    return node && binary_kind_of(node) == kind ? node : NULL;
+    return match_binary(if_used_once(value), kind);
 }
 
 bool match_scalar(const struct value *value, const struct value *beside, float *number)
@@ -28,6 +43,21 @@ bool match_scalar(const struct value *value, const struct value *beside, float *
         return false;
     *number = *(const float *)value->type.data;
     return true;
+}
+
+struct value *match_with_scalar(const struct value *value, enum binary_kind kind, float *number)
+{
+    const struct node *node = match_binary(value, kind);
+    size_t orders = kind == BINARY_ADD || kind == BINARY_MUL ? 2 : 1;
+    for (size_t i = 0; node && i < orders; i++)
+        if (match_scalar(node->inputs[!i], node->inputs[i], number))
+            return node->inputs[i];
+    return NULL;
+}
+
+bool match_size(const struct type *type, struct dim size)
+{
+    return type_is_single(type) && dim_same(type_element(type, 0), size);
 }
 
 bool match_weights(const struct value *value)

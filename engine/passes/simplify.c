@@ -10,21 +10,6 @@ static struct value *emit_function(struct graph *graph, struct unary function, s
     return graph_emit(graph, &op_unary, &function, x);
 }
 
-static bool is_scalar(const struct value *value, const struct value *beside, float wanted)
-{
-    float number;
-    return match_scalar(value, beside, &number) && number == wanted;
-}
-
-/* The other input of a commutative node, if one is that scalar. */
-static struct value *beside_scalar(const struct node *node, float wanted)
-{
-    for (size_t i = 0; node && i < 2; i++)
-        if (is_scalar(node->inputs[i], node->inputs[!i], wanted))
-            return node->inputs[!i];
-    return NULL;
-}
-
 static struct value *clamp(struct graph *graph, struct value *x, float lowest, float highest)
 {
     const struct node *inner = match_sole_unary(x, UNARY_CLAMP);
@@ -40,9 +25,11 @@ static struct value *shifted_relu6_input(const struct value *value)
 {
     const struct node *node = match_sole_unary(value, UNARY_CLAMP);
     const struct unary *bounds = node ? node->attrs : NULL;
-    if (!bounds || bounds->alpha != 0 || bounds->beta != 6)
+    if (!bounds || bounds->alpha != 0 || bounds->beta != 6 || node->inputs[0]->n_uses != 1)
         return NULL;
-    return beside_scalar(match_sole_binary(node->inputs[0], BINARY_ADD), 3);
+    float shift;
+    struct value *x = match_with_scalar(node->inputs[0], BINARY_ADD, &shift);
+    return x && shift == 3 ? x : NULL;
 }
 
 /* For x / 6. */
