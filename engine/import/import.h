@@ -3,11 +3,12 @@
 #include "engine/ir/graph.h"
 
 /* A few bytes of a file can ask for a value, which takes hundreds. */
-enum { MAX_VALUES = 500000, MAX_OPERANDS = 65536 };
+enum { MAX_VALUES = 500000, MAX_NODE_OPERANDS = 65536 };
 
-static inline void import_limit_values(struct graph *graph)
+/* Fails the graph if that many are too many. */
+static inline void import_limit_values(struct graph *graph, size_t n_values)
 {
-    if (graph->n_values > MAX_VALUES)
+    if (n_values > MAX_VALUES)
         graph_fail(graph, ERROR_TOO_LARGE, "the graph needs over %d tensors", MAX_VALUES);
 }
 

@@ -1,25 +1,14 @@
 #include "engine/import/indexing.h"
 
-struct value *indexing_number(struct graph *graph, int64_t number)
-{
-    return graph_constant(graph, DTYPE_I64, &(struct shape){0}, &number);
-}
-
-struct value *indexing_zero(struct graph *graph, enum dtype dtype)
-{
-    return graph_constant(graph, dtype, &(struct shape){0}, &(uint64_t){0});
-}
-
 struct value *indexing_size(struct graph *graph, struct value *x, int64_t axis)
 {
-    struct value *sizes = graph_emit(graph, &op_shape, NULL, x);
-    return graph_emit(graph, &op_gather, NULL, sizes, indexing_number(graph, axis));
+    return slice_at(graph, emit_shape(graph, x), 0, axis);
 }
 
 struct value *indexing_count_up(struct graph *graph, struct value *count, int n_after)
 {
     static const int64_t later_axes[MAX_RANK] = {1, 2, 3, 4, 5, 6, 7, 8};
-    struct value *zero = indexing_number(graph, 0), *one = indexing_number(graph, 1);
+    struct value *zero = emit_i64(graph, 0), *one = emit_i64(graph, 1);
     struct value *numbers = graph_emit(graph, &op_range, NULL, zero, count, one);
     return n_after ? emit_unsqueeze(graph, numbers, (struct ints){(size_t)n_after, later_axes})
                    : numbers;
@@ -40,8 +29,7 @@ struct value *indexing_coordinates(struct graph *graph, struct value *places, st
                                    int64_t places_axis)
 {
     struct cumulate_attrs later = {.product = true, .exclusive = true, .reverse = true};
-    struct value *strides =
-        graph_emit(graph, &op_cumulate, &later, sizes, indexing_number(graph, 0));
+    struct value *strides = graph_emit(graph, &op_cumulate, &later, sizes, emit_i64(graph, 0));
     places = emit_unsqueeze(graph, places, INTS(1 - places_axis));
     strides = emit_unsqueeze(graph, strides, INTS(places_axis));
     sizes = emit_unsqueeze(graph, sizes, INTS(places_axis));
@@ -52,18 +40,15 @@ struct value *indexing_coordinates(struct graph *graph, struct value *places, st
 struct value *indexing_one_hot(struct graph *graph, struct value *indices, struct value *depth,
                                struct value *off, struct value *on, int n_after)
 {
-    static const int64_t ones[MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
-    struct value *zero = indexing_number(graph, 0);
+    struct value *zero = emit_i64(graph, 0);
     depth = emit_reshape(graph, depth, INTS(1));
     indices = emit_unsqueeze(graph, indices, INTS(-1 - n_after));
     struct value *is_inside = emit_binary(graph, BINARY_LESS, indices, depth);
     is_inside = emit_binary(graph, BINARY_AND, is_inside,
                             emit_binary(graph, BINARY_LESS_EQUAL, zero, indices));
 
-    struct value *sizes =
-        graph_emit(graph, &op_concat, NULL, depth, graph_vector_i64(graph, ones, (size_t)n_after));
-    struct value *y =
-        graph_emit(graph, &op_expand, NULL, off, graph_emit(graph, &op_shape, NULL, indices));
+    struct value *sizes = sizes_join(graph, depth, sizes_all_one(graph, n_after));
+    struct value *y = graph_emit(graph, &op_expand, NULL, off, emit_shape(graph, indices));
     y = graph_emit(graph, &op_expand, NULL, y, sizes);
     struct value *places = graph_emit(graph, &op_where, NULL, is_inside, indices, zero);
     struct value *updates = graph_emit(graph, &op_where, NULL, is_inside, on, off);
@@ -71,27 +56,17 @@ struct value *indexing_one_hot(struct graph *graph, struct value *indices, struc
     return graph_emit(graph, &op_scatter, &attrs, y, places, updates);
 }
 
-static struct value *swap_with_first(struct graph *graph, struct value *x, int axis)
-{
-    if (!x || axis == 0)
-        return x;
-    int64_t perm[MAX_RANK] = {axis};
-    for (int i = 1; i < x->type.rank; i++)
-        perm[i] = i == axis ? 0 : i;
-    return emit_transpose(graph, x, (struct ints){(size_t)x->type.rank, perm});
-}
-
 struct value *indexing_reverse_sequences(struct graph *graph, struct value *x,
                                          struct value *lengths, int batch_axis, int time_axis)
 {
     struct value *times = indexing_count_up(graph, indexing_size(graph, x, time_axis), 1);
     lengths = emit_unsqueeze(graph, emit_cast(graph, lengths, DTYPE_I64), INTS(1, 2));
-    struct value *last = emit_binary(graph, BINARY_SUB, lengths, indexing_number(graph, 1));
+    struct value *last = emit_binary(graph, BINARY_SUB, lengths, emit_i64(graph, 1));
     struct value *mirrored = emit_binary(graph, BINARY_SUB, last, times);
     struct value *is_inside = emit_binary(graph, BINARY_LESS, times, lengths);
     struct value *sources = graph_emit(graph, &op_where, NULL, is_inside, mirrored, times);
 
     struct addressing attrs = {true, time_axis ? time_axis : batch_axis, .batch_axes = 1};
-    x = swap_with_first(graph, x, batch_axis);
-    return swap_with_first(graph, graph_emit(graph, &op_pick, &attrs, x, sources), batch_axis);
+    x = emit_swap_axes(graph, x, 0, batch_axis);
+    return emit_swap_axes(graph, graph_emit(graph, &op_pick, &attrs, x, sources), 0, batch_axis);
 }

@@ -1,10 +1,8 @@
 /* engine/import/indexing.h: the parts of indexing operators that both formats lower alike.
  * As in graph.h, failure is sticky. Sizes and places are i64. */
 #pragma once
-#include "engine/ops/emit.h"
+#include "engine/import/sizes.h"
 
-struct value *indexing_number(struct graph *graph, int64_t number);
-struct value *indexing_zero(struct graph *graph, enum dtype dtype);
 /* The size of an axis, as a scalar. */
 struct value *indexing_size(struct graph *graph, struct value *x, int64_t axis);
 /* 0, 1, ... count - 1, along an axis that has `n_after` of size 1 after it. */

@@ -23,43 +23,35 @@ struct window sliding_window(const struct sliding *sliding)
     };
 }
 
-struct value *emit_sizes(struct graph *graph, struct value *x, int begin, int end)
-{
-    struct value *shape = graph_emit(graph, &op_shape, NULL, x);
-    struct value *starts = emit_ints(graph, INTS(begin)), *ends = emit_ints(graph, INTS(end));
-    return graph_emit(graph, &op_slice, NULL, shape, starts, ends);
-}
-
 /* Gives axes [begin, end) these sizes instead. */
 static struct value *regroup(struct graph *graph, struct value *x, int begin, int end,
                              struct value *sizes)
 {
-    struct value *outer = emit_sizes(graph, x, 0, begin);
-    struct value *inner = emit_sizes(graph, x, end, MAX_RANK);
-    struct value *all = graph_emit(graph, &op_concat, NULL, outer, sizes, inner);
-    return graph_emit(graph, &op_reshape, NULL, x, all);
+    struct value *outer = sizes_between(graph, x, 0, begin);
+    struct value *inner = sizes_between(graph, x, end, MAX_RANK);
+    return reshape_to(graph, x, sizes_join(graph, outer, sizes, inner));
 }
 
 struct value *emit_merge_axes(struct graph *graph, struct value *x, int axis)
 {
-    struct value *outer = emit_sizes(graph, x, axis, axis + 1);
-    struct value *inner = emit_sizes(graph, x, axis + 1, axis + 2);
+    struct value *outer = sizes_between(graph, x, axis, axis + 1);
+    struct value *inner = sizes_between(graph, x, axis + 1, axis + 2);
     return regroup(graph, x, axis, axis + 2, emit_binary(graph, BINARY_MUL, outer, inner));
 }
 
 struct value *emit_split_axis(struct graph *graph, struct value *x, int axis, struct value *size,
                               bool is_outer)
 {
-    struct value *rest = emit_binary(graph, BINARY_DIV, emit_sizes(graph, x, axis, axis + 1), size);
-    struct value *both =
-        graph_emit(graph, &op_concat, NULL, is_outer ? size : rest, is_outer ? rest : size);
+    struct value *rest =
+        emit_binary(graph, BINARY_DIV, sizes_between(graph, x, axis, axis + 1), size);
+    struct value *both = sizes_join(graph, is_outer ? size : rest, is_outer ? rest : size);
     return regroup(graph, x, axis, axis + 1, both);
 }
 
 /* Undoes emit_merge_axes(like, axis). */
 static struct value *split_like(struct graph *graph, struct value *x, int axis, struct value *like)
 {
-    return regroup(graph, x, axis, axis + 1, emit_sizes(graph, like, axis, axis + 2));
+    return regroup(graph, x, axis, axis + 1, sizes_between(graph, like, axis, axis + 2));
 }
 
 /* In three dimensions, the planes under the kernel become channels of a flat convolution. */
@@ -192,11 +184,13 @@ struct value *emit_phase_filter(struct graph *graph, const struct phases *phases
         return NULL;
     struct shape shape = type_shape(&filter->type);
     int64_t groups = phases->spread.groups, filters = shape.dims[0];
-    int64_t depth = shape.dims[shape.rank - 1],
-            given = (int64_t)shape_span(&shape, 1, shape.rank - 1);
+    int64_t depth = shape.dims[shape.rank - 1];
+    int64_t given = (int64_t)shape_span(&shape, 1, shape.rank - 1);
     int64_t taps = 1;
-    for (int axis = 0; axis < phases->plain.n_axes; axis++)
-        taps *= shape.dims[1 + axis] = phases->plain.kernel[axis];
+    for (int axis = 0; axis < phases->plain.n_axes; axis++) {
+        shape.dims[1 + axis] = phases->plain.kernel[axis];
+        taps *= phases->plain.kernel[axis];
+    }
     shape.dims[0] = -1;
 
     struct value *sources =

@@ -1,15 +1,13 @@
 /* engine/import/spatial.h: lowerings of spatial operators that both formats share. Images and
  * filters are channels-last. As in graph.h, failure is sticky and values may be NULL. */
 #pragma once
-#include "engine/ops/emit.h"
+#include "engine/import/sizes.h"
 
 /* Everything 1, without padding. */
 struct sliding sliding_plain(int n_axes);
 /* The window of the last two axes. */
 struct window sliding_window(const struct sliding *sliding);
 
-/* The sizes of axes [begin, end). */
-struct value *emit_sizes(struct graph *graph, struct value *x, int begin, int end);
 /* Makes one axis of this one and the next. */
 struct value *emit_merge_axes(struct graph *graph, struct value *x, int axis);
 /* Makes two axes of one. `size`, a vector of one i64, is that of the outer or the inner. */

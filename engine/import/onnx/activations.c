@@ -4,8 +4,6 @@
 #include <string.h>
 #include <strings.h>
 
-enum { QUOTED_BYTES = 40 };
-
 static const struct onnx_activation activations[] = {
     {"Affine", {UNARY_AFFINE, 1, 0}, 2},
     {"Clip", {UNARY_CLAMP, -INFINITY, INFINITY}, 2},

@@ -1,7 +1,7 @@
 /* engine/import/onnx/attention.h: the parts that all of ONNX's attention operators are built from.
  * Queries, keys and values are [batch, heads, places, depth]. */
 #pragma once
-#include "engine/import/onnx/sizes.h"
+#include "engine/import/onnx/node.h"
 
 struct attention {
     struct value *queries, *keys, *values; /* groups of the queries' heads may share a key's */

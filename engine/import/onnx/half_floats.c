@@ -75,7 +75,7 @@ static enum dtype output_dtype(const struct onnx_node *node, const enum dtype *d
 void half_floats_narrow_outputs(struct onnx_node *node, const enum dtype declared[MIN_INPUT_SLOTS])
 {
     for (size_t i = 0; i < node->n_outputs && !graph_failed(node->graph); i++) {
-        if (onnx_dtype_of(node->outputs[i]) != DTYPE_F32)
+        if (dtype_of(node->outputs[i]) != DTYPE_F32)
             continue;
         struct cast_attrs attrs = {output_dtype(node, declared, i), .is_optional = true};
         if (is_half(attrs.to))

@@ -29,7 +29,7 @@ onnx_units = \
 	%D%/scope.c \
 	%D%/wire.c
 engine_sources += $(onnx_units) \
-	%D%/activations.h %D%/attention.h %D%/sizes.h \
+	%D%/activations.h %D%/attention.h \
 	%D%/function.h %D%/half_floats.h %D%/known.h %D%/scope.h \
 	%D%/geometry.h %D%/initializer.h %D%/location.h %D%/model_file.h %D%/node.h \
 	%D%/operators.h %D%/wire.h

@@ -9,7 +9,7 @@
 static void apply_mask(struct onnx_node *node, struct attention *attention, struct value *mask)
 {
     struct graph *graph = node->graph;
-    if (onnx_dtype_of(mask) == DTYPE_BOOL)
+    if (dtype_of(mask) == DTYPE_BOOL)
         attention_allow(graph, attention, mask, -INFINITY);
     else
         attention_add_bias(graph, attention, emit_cast(graph, mask, DTYPE_F32));
@@ -71,9 +71,9 @@ static struct value *lower_attention(struct onnx_node *node)
     attention.zeroes_blind_rows = in[MASK] || in[KEY_COUNTS] || before >= 0;
 
     struct value *stages[SCORE_STAGE_COUNT], *y = attention_emit(graph, &attention, stages);
-    struct value *others[] = {attention.keys, attention.values, stages[stage]};
-    for (size_t i = 1; i < MIN(node->n_outputs, 1 + COUNT_OF(others)); i++)
-        node->outputs[i] = others[i - 1];
+    onnx_set_output(node, 1, attention.keys);
+    onnx_set_output(node, 2, attention.values);
+    onnx_set_output(node, 3, stages[stage]);
     return is_joined ? attention_join_heads(graph, y) : y;
 }
 

@@ -1,6 +1,7 @@
 /* If, Loop and Scan. */
 #include <inttypes.h>
 
+#include "engine/import/child.h"
 #include "engine/import/onnx/known.h"
 #include "engine/import/onnx/scope.h"
 
@@ -12,51 +13,30 @@ static void captures_clear(struct captures *captures)
     name_map_clear(&captures->by_name);
 }
 
-static size_t count_fields(struct span message, uint32_t number)
+/* Gives the values the names of the subgraph's inputs. */
+static bool bind_inputs(struct onnx_scope *scope, struct span graph, struct value *const *inputs,
+                        size_t n_inputs)
 {
     size_t count = 0;
-    for (struct span field; wire_next(&message, number, &field);)
-        count++;
-    return count;
-}
-
-static struct value **new_values(struct onnx_node *node, size_t count)
-{
-    return graph_alloc(node->graph, count, sizeof(struct value *));
-}
-
-/* Names the subgraph's inputs, as before IR version 4 its initializers may follow them. */
-static bool define_inputs(struct onnx_scope *scope, struct span graph, struct value *const *inputs,
-                          size_t n_inputs)
-{
-    size_t count = 0;
-    for (struct span field; wire_next(&graph, GRAPH_INPUT, &field);) {
-        const Onnx__Port *port = scope_decode(scope, &onnx__port__descriptor, field);
-        if (!port)
-            return false;
-        struct definition *definition = name_map_get(&scope->definitions, port->name);
-        if (definition && definition->is_initializer)
-            continue;
-        definition = scope_define(scope, port->name);
-        if (!definition)
-            return false;
-        definition->value = count < n_inputs ? inputs[count] : NULL;
-        count++;
-    }
-    return count == n_inputs || error_set(&scope->graph->error, ERROR_INVALID,
-                                          "a subgraph has %zu inputs, not %zu", count, n_inputs);
+    const Onnx__Port *port;
+    for (struct definition *input; (input = scope_define_next_input(scope, &graph, &port)); count++)
+        input->value = count < n_inputs ? inputs[count] : NULL;
+    if (count != n_inputs)
+        graph_fail(scope->graph, ERROR_INVALID, "a subgraph has %zu inputs, not %zu", count,
+                   n_inputs);
+    return !graph_failed(scope->graph);
 }
 
 /* Fails as unsupported if a result needs something that has been noted as such. */
 static bool lower_subgraph(struct onnx_scope *scope, struct span graph, struct value *const *inputs,
                            size_t n_inputs, struct value **results, size_t n_results)
 {
-    size_t count = count_fields(graph, GRAPH_OUTPUT);
+    size_t count = wire_count(graph, GRAPH_OUTPUT);
     if (count != n_results)
         graph_fail(scope->graph, ERROR_INVALID, "a subgraph has %zu outputs, not %zu", count,
                    n_results);
     if (graph_failed(scope->graph) || !scope_define_initializers(scope, graph) ||
-        !define_inputs(scope, graph, inputs, n_inputs) ||
+        !bind_inputs(scope, graph, inputs, n_inputs) ||
         !scope_lower_nodes(scope, graph, GRAPH_NODE))
         return false;
 
@@ -107,8 +87,7 @@ static bool open_child(struct onnx_node *node, struct onnx_scope *child, struct 
 static bool close_child(struct onnx_node *node, struct onnx_scope *child,
                         struct value *const *results, size_t n_results)
 {
-    for (size_t i = 0; i < n_results && !graph_failed(child->graph); i++)
-        graph_add_output(child->graph, results[i]->name ? results[i]->name : "result", results[i]);
+    child_add_results(child->graph, results, n_results);
     child->importer->n_child_values += child->graph->n_values;
     return !graph_failed(child->graph) || fail_within(node, child->graph);
 }
@@ -118,7 +97,7 @@ static struct value *emit_control(struct onnx_node *node, const struct op *op, c
                                   struct value *const *inputs, size_t n_inputs,
                                   const struct captures *captures)
 {
-    struct value **all = new_values(node, n_inputs + captures->count);
+    struct value **all = values_new(node->graph, n_inputs + captures->count);
     if (!all)
         return NULL;
     for (size_t i = 0; i < n_inputs; i++)
@@ -201,30 +180,13 @@ static int64_t element_or_zero(struct ints list, size_t index)
     return index < list.count ? list.at[index] : 0;
 }
 
-/* Widens the shape until it allows the type too. Returns whether it had to. */
-static bool widen(struct shape *shape, const struct type *type)
-{
-    struct shape before = *shape;
-    if (shape->rank != type->rank)
-        shape->rank = RANK_UNKNOWN;
-    bool changed = shape->rank != before.rank;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        if (!dim_is(type->dims[axis], shape->dims[axis]))
-            shape->dims[axis] = -1;
-        changed |= shape->dims[axis] != before.dims[axis];
-    }
-    return changed;
-}
-
 static struct value *scanned_element(struct onnx_scope *child, const struct loop *loop, size_t i,
                                      struct value *iteration)
 {
     struct graph *graph = child->graph;
     struct value *whole = scope_capture(child, loop->scanned[i], NULL), *index = iteration;
-    if (element_or_zero(loop->directions, i)) {
-        struct value *last = graph_constant(graph, DTYPE_I64, &(struct shape){0}, &(int64_t){-1});
-        index = emit_binary(graph, BINARY_SUB, last, iteration);
-    }
+    if (element_or_zero(loop->directions, i))
+        index = emit_binary(graph, BINARY_SUB, emit_i64(graph, -1), iteration);
     struct axis_attrs attrs = {element_or_zero(loop->axes, i)};
     return graph_emit(graph, &op_gather, &attrs, whole, index);
 }
@@ -234,8 +196,8 @@ static struct graph *lower_body(struct onnx_node *node, const struct loop *loop,
                                 struct captures *captures)
 {
     size_t n_own = LOOP_CARRIED + loop->n_carried, n_inputs = n_own + loop->n_scanned;
-    struct value **inputs = new_values(node, n_inputs);
-    struct value **results = new_values(node, 1 + node->n_outputs);
+    struct value **inputs = values_new(node->graph, n_inputs);
+    struct value **results = values_new(node->graph, 1 + node->n_outputs);
     SCOPED(onnx_scope) child = {0};
     if (!results || !open_child(node, &child, captures, n_own))
         return NULL;
@@ -261,7 +223,7 @@ static void read_counter_shapes(struct onnx_node *node, struct loop *loop)
     struct span rest = loop->body, field;
     for (size_t i = 0; i < LOOP_CARRIED && wire_next(&rest, GRAPH_INPUT, &field); i++) {
         const Onnx__Port *port = scope_decode(node->scope, &onnx__port__descriptor, field);
-        const Onnx__TensorType *type = port && port->type ? port->type->tensor : NULL;
+        const Onnx__TensorType *type = onnx_port_type(port);
         if (type && type->shape && type->shape->n_dims)
             loop->shapes[i] = (struct shape){1, {1}};
     }
@@ -290,19 +252,16 @@ static struct value *emit_loop(struct onnx_node *node, struct loop *loop)
         if (!body)
             return NULL;
         bool has_grown = false;
-        for (size_t i = 0; i < loop->n_carried; i++)
-            has_grown |= widen(&loop->shapes[LOOP_CARRIED + i], &body->outputs[1 + i].value->type);
+        for (size_t i = 0; i < loop->n_carried; i++) {
+            struct shape given = type_shape(&body->outputs[1 + i].value->type);
+            has_grown |= child_widen_shape(&loop->shapes[LOOP_CARRIED + i], &given);
+        }
         if (!has_grown) {
             struct loop_attrs attrs = {body, (int64_t)loop->n_carried};
             return emit_control(node, &op_loop, &attrs, loop->inputs, n_own, &captures);
         }
-        graph_free(graph_adopt(body, &node->graph->error));
+        child_discard(node->graph, body);
     }
-}
-
-static struct value *always(struct graph *graph)
-{
-    return graph_constant(graph, DTYPE_BOOL, &(struct shape){0}, &(uint8_t){1});
 }
 
 static struct value *lower_loop(struct onnx_node *node)
@@ -316,7 +275,7 @@ static struct value *lower_loop(struct onnx_node *node)
     if (!loop.inputs[LOOP_LIMIT])
         loop.inputs[LOOP_LIMIT] = emit_ints(graph, INTS(INT64_MAX));
     if (!loop.inputs[LOOP_CONDITION])
-        loop.inputs[LOOP_CONDITION] = always(graph);
+        loop.inputs[LOOP_CONDITION] = emit_true(graph);
     return graph_failed(graph) ? note_subgraphs(node) : emit_loop(node, &loop);
 }
 
@@ -334,9 +293,7 @@ static struct value *scan_length(struct graph *graph, const struct loop *loop)
 {
     struct value *longest = NULL;
     for (size_t i = 0; i < loop->n_scanned; i++) {
-        struct value *sizes = emit_shape(graph, loop->scanned[i]);
-        struct value *axis = emit_ints(graph, INTS(element_or_zero(loop->axes, i)));
-        struct value *length = graph_emit(graph, &op_gather, NULL, sizes, axis);
+        struct value *length = size_of(graph, loop->scanned[i], element_or_zero(loop->axes, i));
         longest = i ? emit_binary(graph, BINARY_MAX, longest, length) : length;
     }
     return longest;
@@ -351,13 +308,7 @@ static struct value *arrange_history(struct onnx_node *node, struct value *histo
         struct value *axes = emit_ints(graph, INTS(0));
         history = graph_emit(graph, &op_slice, NULL, history, back, end, axes, back);
     }
-    if (axis == 0)
-        return history;
-    int place = onnx_axis(node, history, axis), rank = onnx_rank(node, history);
-    int64_t perm[MAX_RANK] = {0};
-    for (int i = 0; i < rank; i++)
-        perm[i] = i == place ? 0 : i + (i < place);
-    return emit_transpose(graph, history, (struct ints){(size_t)rank, perm});
+    return axis ? emit_move_axis(graph, history, 0, onnx_axis(node, history, axis)) : history;
 }
 
 static struct value *lower_scan(struct onnx_node *node)
@@ -379,8 +330,8 @@ static struct value *lower_scan(struct onnx_node *node)
     struct ints axes = read_list(node, "scan_output_axes", n_histories);
     struct ints directions = read_list(node, "scan_output_directions", n_histories);
 
-    struct value *length = scan_length(graph, &loop), *condition = always(graph);
-    loop.inputs = new_values(node, LOOP_CARRIED + loop.n_carried);
+    struct value *length = scan_length(graph, &loop), *condition = emit_true(graph);
+    loop.inputs = values_new(node->graph, LOOP_CARRIED + loop.n_carried);
     if (!loop.inputs)
         return note_subgraphs(node);
     loop.inputs[LOOP_LIMIT] = length;

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "engine/import/onnx/operators.h"
-#include "engine/import/onnx/sizes.h"
 
 /* Capitals come first, which is the order of an implicit output. The axes of an ellipsis have the
  * last labels, aligned at its end. */
@@ -235,14 +234,13 @@ static struct term stretch(struct graph *graph, struct term x, struct term other
                            struct labels labels, bool must_check)
 {
     for (int i = 0; i < labels.count && !graph_failed(graph); i++) {
-        int axis = place_of(x.labels, labels.at[i]),
-            its_axis = place_of(other.labels, labels.at[i]);
+        int axis = place_of(x.labels, labels.at[i]);
+        int its_axis = place_of(other.labels, labels.at[i]);
         struct dim size = x.value->type.dims[axis];
         if (dim_same(size, other.value->type.dims[its_axis]) ||
             (!must_check && dim_is_const(size) && size.size != 1))
             continue;
-        static const int64_t ones[MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
-        struct value *later = graph_vector_i64(graph, ones, (size_t)(x.labels.count - 1 - axis));
+        struct value *later = sizes_all_one(graph, x.labels.count - 1 - axis);
         struct value *sizes = sizes_join(graph, size_of(graph, other.value, its_axis), later);
         x.value = graph_emit(graph, &op_expand, NULL, x.value, sizes);
     }

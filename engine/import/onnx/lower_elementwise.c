@@ -157,8 +157,8 @@ static bool is_exact_in_f32(const struct value *x)
 static struct value *lower_pow(struct onnx_node *node)
 {
     struct graph *graph = node->graph;
-    enum dtype result = onnx_dtype_of(node->inputs[0]);
-    enum dtype other = onnx_dtype_of(node->inputs[1]), common = DTYPE_F64;
+    enum dtype result = dtype_of(node->inputs[0]);
+    enum dtype other = dtype_of(node->inputs[1]), common = DTYPE_F64;
     if (result == other || (result == DTYPE_F32 && is_exact_in_f32(node->inputs[1])))
         common = result;
     else if (dtype_is_integer(result) && dtype_is_integer(other))
@@ -208,7 +208,7 @@ static struct value *lower_shrink(struct onnx_node *node)
 {
     struct graph *graph = node->graph;
     float bias = onnx_float(node, "bias", 0), limit = onnx_float(node, "lambd", 0.5F);
-    enum dtype dtype = onnx_dtype_of(node->inputs[0]);
+    enum dtype dtype = dtype_of(node->inputs[0]);
     if (dtype == DTYPE_I64 || dtype == DTYPE_U64)
         return onnx_refuse_inputs(node, "input is %s", dtype_name(dtype));
     struct value *x = emit_as(graph, node->inputs[0], dtype == DTYPE_F32 ? dtype : DTYPE_F64);
@@ -244,18 +244,15 @@ static struct value *lower_cast(struct onnx_node *node)
 
 static struct value *lower_bit_cast(struct onnx_node *node)
 {
-    struct cast_attrs attrs = {.to = onnx_dtype_attribute(node, onnx_required(node, "to"))};
-    if (attrs.to == DTYPE_BOOL)
-        return emit_as(node->graph,
-                       graph_emit(node->graph, &op_bitcast, &(struct cast_attrs){.to = DTYPE_U8},
-                                  node->inputs[0]),
-                       DTYPE_BOOL);
-    return graph_emit(node->graph, &op_bitcast, &attrs, node->inputs[0]);
+    enum dtype to = onnx_dtype_attribute(node, onnx_required(node, "to"));
+    struct cast_attrs attrs = {.to = to == DTYPE_BOOL ? DTYPE_U8 : to}; /* a bool must be 0 or 1 */
+    struct value *bits = graph_emit(node->graph, &op_bitcast, &attrs, node->inputs[0]);
+    return emit_as(node->graph, bits, to);
 }
 
 static struct value *lower_cast_like(struct onnx_node *node)
 {
-    return cast_to(node, onnx_dtype_of(node->inputs[1]));
+    return cast_to(node, dtype_of(node->inputs[1]));
 }
 
 const struct onnx_operator onnx_elementwise_operators[] = {

@@ -1,28 +1,19 @@
 /* The fused operators that ONNX Runtime's optimiser leaves in a model. They are taken apart, for
  * our own passes to fuse. */
-#include <inttypes.h>
-
 #include "engine/import/onnx/activations.h"
 #include "engine/import/onnx/attention.h"
 #include "engine/import/onnx/operators.h"
 
 enum { QUANTIZED_EMBEDDING_INPUTS = 18 };
 
-static struct value *plus(struct graph *graph, struct value *x, struct value *optional)
-{
-    return optional ? emit_binary(graph, BINARY_ADD, x, optional) : x;
-}
-
-static void set_output(struct onnx_node *node, size_t index, struct value *value)
-{
-    if (index < node->n_outputs)
-        node->outputs[index] = value;
-}
+/* The variants of the embeddings, and of the normalisations. */
+enum { OF_FLOATS, QUANTIZED };
+enum { CENTRED, SIMPLIFIED };
 
 static struct value *lower_gelu(struct onnx_node *node)
 {
     return emit_unary(node->graph, node->variant,
-                      plus(node->graph, node->inputs[0], node->inputs[1]));
+                      emit_biased(node->graph, node->inputs[0], node->inputs[1]));
 }
 
 static struct value *lower_quick_gelu(struct onnx_node *node)
@@ -55,7 +46,7 @@ static struct value *lower_fused_matmul(struct onnx_node *node)
     struct value *a = matmul_operand(node, node->inputs[0], "transA", "transBatchA");
     struct value *b = matmul_operand(node, node->inputs[1], "transB", "transBatchB");
     struct value *y = graph_emit(node->graph, &op_matmul, NULL, a, b);
-    return alpha == 1 ? y : emit_with_number(node->graph, BINARY_MUL, y, alpha);
+    return emit_scaled(node->graph, y, alpha);
 }
 
 static struct onnx_activation read_activation(struct onnx_node *node)
@@ -88,7 +79,8 @@ static struct value *lower_fused_conv(struct onnx_node *node)
     if (count > 1)
         named.function.beta = ((const float *)value_data(given))[1];
     struct value *residual = node->inputs[3];
-    struct value *y = plus(node->graph, onnx_lower_as(node, "Conv", node->inputs, 3), residual);
+    struct value *y =
+        emit_biased(node->graph, onnx_lower_as(node, "Conv", node->inputs, 3), residual);
     return graph_emit(node->graph, &op_unary, &named.function, y);
 }
 
@@ -96,10 +88,12 @@ static struct value *lower_skip_layer_norm(struct onnx_node *node)
 {
     enum { X, SKIP, SCALE };
     struct value **in = node->inputs;
-    struct layer_norm_attrs attrs = {onnx_float(node, "epsilon", 1e-12F), node->variant};
+    struct layer_norm_attrs attrs = {onnx_float(node, "epsilon", 1e-12F),
+                                     node->variant == SIMPLIFIED};
     struct value *shift = attrs.keeps_mean ? NULL : in[3], *bias = in[attrs.keeps_mean ? 3 : 4];
-    struct value *sum = plus(node->graph, plus(node->graph, in[X], bias), in[SKIP]);
-    set_output(node, 3, sum);
+    struct value *sum =
+        emit_binary(node->graph, BINARY_ADD, emit_biased(node->graph, in[X], bias), in[SKIP]);
+    onnx_set_output(node, 3, sum);
     return onnx_layer_norm(node, &attrs, -1, sum, in[SCALE], shift);
 }
 
@@ -107,7 +101,7 @@ static struct value *lower_skip_layer_norm(struct onnx_node *node)
 static struct value *count_tokens(struct graph *graph, struct value *tokens, struct value *mask)
 {
     if (!mask) {
-        struct value *zero = graph_constant(graph, DTYPE_I32, &(struct shape){0}, &(int32_t){0});
+        struct value *zero = emit_zero(graph, DTYPE_I32);
         return graph_emit(graph, &op_expand, NULL, zero, size_of(graph, tokens, 0));
     }
     struct value *kept = size_with(graph, emit_cast(graph, mask, DTYPE_I64), BINARY_EQUAL, 1);
@@ -124,7 +118,7 @@ static struct value *embedding(struct onnx_node *node, size_t input, struct valu
     enum { TO_SCALE = 6, TO_ZERO_POINT = 11 };
     struct value **in = node->inputs + input;
     struct value *y = rows ? graph_emit(node->graph, &op_gather, NULL, *in, rows) : *in;
-    if (!node->variant || !y)
+    if (node->variant != QUANTIZED || !y)
         return y;
     return graph_emit(node->graph, &op_dequantize, NULL, y, in[TO_SCALE], in[TO_ZERO_POINT]);
 }
@@ -134,7 +128,7 @@ static struct value *lower_embed_layer_norm(struct onnx_node *node)
     enum { TOKENS, SEGMENTS, BY_TOKEN, BY_PLACE, BY_SEGMENT, SCALE, BIAS, MASK, PLACES };
     struct graph *graph = node->graph;
     struct value **in = node->inputs;
-    bool is_quantized = node->variant;
+    bool is_quantized = node->variant == QUANTIZED;
     struct layer_norm_attrs attrs = {.epsilon = onnx_float(node, "epsilon", 1e-12F)};
     onnx_ignore(node, "mask_index_type"); /* says only whether the counts are wanted */
     if (!in[BY_TOKEN] || !in[BY_PLACE] || !in[SCALE] || !in[SEGMENTS] != !in[BY_SEGMENT] ||
@@ -145,11 +139,11 @@ static struct value *lower_embed_layer_norm(struct onnx_node *node)
     if (!places || is_quantized)
         places = count_up_to(graph, size_of(graph, in[TOKENS], 1));
     struct value *sum = embedding(node, BY_TOKEN, in[TOKENS]);
-    sum = plus(graph, sum, embedding(node, BY_PLACE, places));
+    sum = emit_binary(graph, BINARY_ADD, sum, embedding(node, BY_PLACE, places));
     if (in[SEGMENTS])
-        sum = plus(graph, sum, embedding(node, BY_SEGMENT, in[SEGMENTS]));
-    set_output(node, 1, count_tokens(graph, in[TOKENS], in[MASK]));
-    set_output(node, 2, sum);
+        sum = emit_binary(graph, BINARY_ADD, sum, embedding(node, BY_SEGMENT, in[SEGMENTS]));
+    onnx_set_output(node, 1, count_tokens(graph, in[TOKENS], in[MASK]));
+    onnx_set_output(node, 2, sum);
     struct value *scale = embedding(node, SCALE, NULL);
     return onnx_layer_norm(node, &attrs, -1, sum, scale, embedding(node, BIAS, NULL));
 }
@@ -263,7 +257,7 @@ static struct value *lower_attention(struct onnx_node *node)
     enum { X, WEIGHTS, BIAS, MASK, PAST, SCORE_BIAS };
     struct value **in = node->inputs;
     struct value *all = graph_emit(node->graph, &op_matmul, NULL, in[X], in[WEIGHTS]);
-    return attend_to_self(node, plus(node->graph, all, in[BIAS]), in[MASK], in[SCORE_BIAS],
+    return attend_to_self(node, emit_biased(node->graph, all, in[BIAS]), in[MASK], in[SCORE_BIAS],
                           in[PAST]);
 }
 
@@ -276,7 +270,7 @@ static struct value *lower_quantized_attention(struct onnx_node *node)
         onnx_multiply_integers(graph, in[X], in[WEIGHTS], in[X_ZERO], in[WEIGHT_ZERO]);
     struct value *scale = emit_binary(graph, BINARY_MUL, in[X_SCALE], in[WEIGHT_SCALE]);
     struct value *all = emit_binary(graph, BINARY_MUL, emit_cast(graph, sums, DTYPE_F32), scale);
-    return attend_to_self(node, plus(graph, all, in[BIAS]), in[MASK], NULL, in[PAST]);
+    return attend_to_self(node, emit_biased(graph, all, in[BIAS]), in[MASK], NULL, in[PAST]);
 }
 
 /* The input may be [batch, places, heads * depth], or have its heads first already. It takes its
@@ -289,7 +283,7 @@ static struct value *biased_heads(struct onnx_node *node, const struct encoder *
         return x;
     if (bias) {
         struct value *end = emit_binary(graph, BINARY_ADD, *used, size_of(graph, x, -1));
-        x = plus(graph, x, slice_between(graph, bias, 0, *used, end));
+        x = emit_biased(graph, x, slice_between(graph, bias, 0, *used, end));
         *used = end;
     }
     return attention_split_heads(node, x, encoder->heads);
@@ -312,8 +306,8 @@ static struct value *lower_multi_head_attention(struct onnx_node *node)
     attention->keys = biased_heads(node, &encoder, in[KEYS], in[BIAS], &used);
     attention->values = biased_heads(node, &encoder, in[VALUES], in[BIAS], &used);
     struct value *y = attend(node, &encoder, in[MASK], in[SCORE_BIAS], in + PAST_KEYS);
-    set_output(node, 1, attention->keys);
-    set_output(node, 2, attention->values);
+    onnx_set_output(node, 1, attention->keys);
+    onnx_set_output(node, 2, attention->values);
     return y;
 }
 
@@ -329,10 +323,10 @@ const struct onnx_operator onnx_fused_operators[] = {
     {"MultiHeadAttention", 1, 10, .lower = lower_multi_head_attention},
     {"QAttention", 5, 9, .lower = lower_quantized_attention},
     {"QEmbedLayerNormalization", 1, QUANTIZED_EMBEDDING_INPUTS, .lower = lower_embed_layer_norm,
-     .variant = true},
+     .variant = QUANTIZED},
     {"QuickGelu", 1, 1, .lower = lower_quick_gelu, .only_f32 = true},
     {"SkipLayerNormalization", 3, 5, .lower = lower_skip_layer_norm, .only_f32 = true},
-    {"SkipSimplifiedLayerNormalization", 3, 4, .lower = lower_skip_layer_norm, .variant = true,
-     .only_f32 = true},
+    {"SkipSimplifiedLayerNormalization", 3, 4, .lower = lower_skip_layer_norm,
+     .variant = SIMPLIFIED, .only_f32 = true},
     {0},
 };

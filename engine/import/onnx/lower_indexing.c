@@ -86,9 +86,9 @@ static struct value *lower_center_crop_pad(struct onnx_node *node)
     if (axes)
         sizes = graph_emit(graph, &op_gather, NULL, sizes, axes);
     struct value *wanted = emit_cast(graph, node->inputs[1], DTYPE_I64);
-    wanted = graph_emit(graph, &op_reshape, NULL, wanted, emit_shape(graph, sizes));
+    wanted = reshape_to(graph, wanted, emit_shape(graph, sizes));
     struct value *growth = emit_binary(graph, BINARY_SUB, wanted, sizes);
-    struct value *before = emit_binary(graph, BINARY_DIV, growth, indexing_number(graph, 2));
+    struct value *before = emit_binary(graph, BINARY_DIV, growth, emit_i64(graph, 2));
     struct value *after = emit_binary(graph, BINARY_SUB, growth, before);
     struct value *pads = graph_emit(graph, &op_concat, NULL, before, after);
     return graph_emit(graph, &op_pad, NULL, x, pads, NULL, axes);
@@ -98,7 +98,7 @@ static struct value *lower_center_crop_pad(struct onnx_node *node)
 static struct value *compare_with_diagonal(struct graph *graph, struct value *x, struct value *k,
                                            enum binary_kind kind)
 {
-    k = emit_binary(graph, BINARY_MIN, k, indexing_number(graph, MAX_ELEMENTS)); /* lest it wrap */
+    k = emit_binary(graph, BINARY_MIN, k, emit_i64(graph, MAX_ELEMENTS)); /* lest it wrap */
     struct value *rows = indexing_count_up(graph, indexing_size(graph, x, -2), 1);
     struct value *columns = indexing_count_up(graph, indexing_size(graph, x, -1), 0);
     return emit_binary(graph, kind, columns, emit_binary(graph, BINARY_ADD, rows, k));
@@ -111,8 +111,8 @@ static struct value *lower_trilu(struct onnx_node *node)
     struct value *x = node->inputs[0], *k = node->inputs[1];
     if (!x)
         return NULL;
-    k = k ? emit_reshape(graph, k, INTS(1)) : indexing_number(graph, 0);
-    struct value *zero = indexing_zero(graph, x->type.dtype);
+    k = k ? emit_reshape(graph, k, INTS(1)) : emit_i64(graph, 0);
+    struct value *zero = emit_zero(graph, x->type.dtype);
     struct value *is_left =
         compare_with_diagonal(graph, x, k, upper ? BINARY_LESS : BINARY_LESS_EQUAL);
     return graph_emit(graph, &op_where, NULL, is_left, upper ? zero : x, upper ? x : zero);
@@ -121,12 +121,12 @@ static struct value *lower_trilu(struct onnx_node *node)
 static struct value *lower_eye_like(struct onnx_node *node)
 {
     struct graph *graph = node->graph;
-    struct value *x = node->inputs[0], *k = indexing_number(graph, onnx_int(node, "k", 0));
+    struct value *x = node->inputs[0], *k = emit_i64(graph, onnx_int(node, "k", 0));
     enum dtype dtype = onnx_dtype_attribute(node, "dtype");
     if (x && x->type.rank != 2 && x->type.rank != RANK_UNKNOWN)
         return onnx_invalid(node, "the input, %s, is no matrix", type_text(&x->type).text);
     return emit_cast(graph, compare_with_diagonal(graph, x, k, BINARY_EQUAL),
-                     dtype == DTYPE_NONE ? onnx_dtype_of(x) : dtype);
+                     dtype == DTYPE_NONE ? dtype_of(x) : dtype);
 }
 
 static struct value *lower_one_hot(struct onnx_node *node)
@@ -139,7 +139,7 @@ static struct value *lower_one_hot(struct onnx_node *node)
         return onnx_invalid(node, "the axis is out of range for rank %d", rank + 1);
 
     struct value *depth = emit_cast(graph, node->inputs[1], DTYPE_I64);
-    struct value *zero = indexing_number(graph, 0), *one = indexing_number(graph, 1);
+    struct value *zero = emit_i64(graph, 0), *one = emit_i64(graph, 1);
     depth = emit_reshape(graph, depth, (struct ints){0});
     if (node->opset >= 11) {
         struct value *is_negative = emit_binary(graph, BINARY_LESS, indices, zero);
@@ -160,9 +160,10 @@ static struct value *lower_top_k(struct onnx_node *node)
     struct value *inputs[] = {node->inputs[0], onnx_operand(node, "k", KIND_INT, 1)};
     onnx_ignore(node, "sorted");
     struct node *top = graph_add_node(node->graph, &op_topk, &attrs, inputs, 2, 2);
-    if (top && node->n_outputs > 1)
-        node->outputs[1] = top->outputs[1];
-    return top ? top->outputs[0] : NULL;
+    if (!top)
+        return NULL;
+    onnx_set_output(node, 1, top->outputs[1]);
+    return top->outputs[0];
 }
 
 static struct value *lower_non_zero(struct onnx_node *node)
@@ -182,15 +183,6 @@ static struct value *lower_compress(struct onnx_node *node)
     return graph_emit(graph, &op_gather, &attrs, x, places);
 }
 
-static struct value *move_to_front(struct onnx_node *node, struct value *x, int axis)
-{
-    int rank = onnx_rank(node, x);
-    int64_t perm[MAX_RANK] = {axis};
-    for (int i = 1; i < rank; i++)
-        perm[i] = i <= axis ? i - 1 : i;
-    return emit_transpose(node->graph, x, (struct ints){(size_t)rank, perm});
-}
-
 static struct value *lower_unique(struct onnx_node *node)
 {
     enum { FIRSTS, COUNT, INVERSE, OCCURRENCES };
@@ -202,17 +194,16 @@ static struct value *lower_unique(struct onnx_node *node)
         axis = onnx_axis(node, x, onnx_int(node, "axis", 0));
     else
         x = emit_reshape(graph, x, INTS(-1));
-    struct value *slices = axis ? move_to_front(node, x, axis) : x;
+    struct value *slices = emit_move_axis(graph, x, axis, 0);
     struct node *unique = graph_add_node(graph, &op_unique, &attrs, &slices, 1, 4);
     if (!unique)
         return NULL;
 
     struct value **found = unique->outputs;
     struct value *firsts = indexing_first(graph, found[FIRSTS], found[COUNT]);
-    struct value *others[] = {firsts, found[INVERSE],
-                              indexing_first(graph, found[OCCURRENCES], found[COUNT])};
-    for (size_t i = 1; i < node->n_outputs && i <= COUNT_OF(others); i++)
-        node->outputs[i] = others[i - 1];
+    onnx_set_output(node, 1, firsts);
+    onnx_set_output(node, 2, found[INVERSE]);
+    onnx_set_output(node, 3, indexing_first(graph, found[OCCURRENCES], found[COUNT]));
     return graph_emit(graph, &op_gather, &(struct axis_attrs){axis}, x, firsts);
 }
 
@@ -221,7 +212,7 @@ static struct value *lower_non_max_suppression(struct onnx_node *node)
     struct graph *graph = node->graph;
     struct suppress_attrs attrs = {onnx_flag(node, "center_point_box", false), .joined = true};
     struct value *const *in = node->inputs;
-    struct value *limit = in[2] ? in[2] : indexing_number(graph, 0);
+    struct value *limit = in[2] ? in[2] : emit_i64(graph, 0);
     struct value *max_overlap = in[3] ? in[3] : graph_scalar_f32(graph, 0);
     struct value *sizes = emit_shape(graph, in[1]);
     struct value *inputs[] = {in[0], in[1], limit, max_overlap, in[4]};

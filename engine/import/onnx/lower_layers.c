@@ -4,6 +4,9 @@
 #include "engine/import/onnx/geometry.h"
 #include "engine/import/onnx/operators.h"
 
+enum { OF_FLOATS, OF_INTEGERS };
+enum { TO_SPACE, TO_DEPTH };
+
 static int64_t read_groups(struct onnx_node *node)
 {
     int64_t groups = onnx_int(node, "group", 1);
@@ -19,7 +22,7 @@ static struct value *lower_conv(struct onnx_node *node)
     struct value *x = onnx_to_channels_last(node, node->inputs[0], geometry.n_axes);
     struct value *filter = onnx_to_channels_last(node, node->inputs[1], geometry.n_axes), *y;
     onnx_match_kernel(node, &geometry, filter);
-    if (node->variant) {
+    if (node->variant == OF_INTEGERS) {
         struct conv_attrs attrs = {.window = sliding_window(&geometry.sliding), .groups = groups};
         if (geometry.n_axes == 3)
             onnx_refuse(node, "3 spatial axes");
@@ -111,8 +114,9 @@ static struct value *lower_blocks(struct onnx_node *node)
     bool channels_outermost = onnx_choice(node, "mode", CHOICES("DCR", "CRD"));
     struct depth_to_space_attrs attrs = {.block = {block, block, 1}, .groups = !channels_outermost};
     struct value *x = onnx_to_channels_last(node, node->inputs[0], 2);
-    struct value *y = node->variant ? emit_space_to_depth(node->graph, x, block, channels_outermost)
-                                    : graph_emit(node->graph, &op_depth_to_space, &attrs, x);
+    struct value *y = node->variant == TO_DEPTH
+                          ? emit_space_to_depth(node->graph, x, block, channels_outermost)
+                          : graph_emit(node->graph, &op_depth_to_space, &attrs, x);
     return onnx_to_channels_first(node, y, 2);
 }
 
@@ -129,31 +133,26 @@ static struct value *gemm_matrix(struct onnx_node *node, struct value *x, const 
     return is_transposed ? emit_transpose(node->graph, x, INTS(1, 0)) : x;
 }
 
-static struct value *scale_by(struct graph *graph, struct value *x, float factor)
-{
-    return factor == 1 ? x : emit_with_number(graph, BINARY_MUL, x, factor);
-}
-
 static struct value *lower_gemm(struct onnx_node *node)
 {
     struct graph *graph = node->graph;
     float alpha = onnx_float(node, "alpha", 1), beta = onnx_float(node, "beta", 1);
     struct value *a = gemm_matrix(node, node->inputs[0], "transA");
     struct value *b = gemm_matrix(node, node->inputs[1], "transB");
-    struct value *y = scale_by(graph, graph_emit(graph, &op_matmul, NULL, a, b), alpha);
+    struct value *y = emit_scaled(graph, graph_emit(graph, &op_matmul, NULL, a, b), alpha);
     if (!node->inputs[2] || beta == 0)
         return y;
-    return emit_binary(graph, BINARY_ADD, y, scale_by(graph, node->inputs[2], beta));
+    return emit_binary(graph, BINARY_ADD, y, emit_scaled(graph, node->inputs[2], beta));
 }
 
 const struct onnx_operator onnx_layer_operators[] = {
     {"Conv", 2, 3, .lower = lower_conv},
-    {"ConvInteger", 2, 4, .lower = lower_conv, .variant = true},
+    {"ConvInteger", 2, 4, .lower = lower_conv, .variant = OF_INTEGERS},
     {"ConvTranspose", 2, 3, .lower = lower_conv_transpose},
     {"DepthToSpace", 1, 1, .lower = lower_blocks},
     {"Gemm", 2, 3, .lower = lower_gemm, .only_floats = true},
     {"MatMul", 2, 2, .lower = lower_matmul},
-    {"SpaceToDepth", 1, 1, .lower = lower_blocks, .variant = true},
+    {"SpaceToDepth", 1, 1, .lower = lower_blocks, .variant = TO_DEPTH},
     {0},
 };
 

@@ -21,7 +21,7 @@ static struct value *lower_likelihood_loss(struct onnx_node *node)
     /* An ignored label need not be a class, so class 0 stands in for it. */
     struct value *labels = emit_as(graph, in[LABELS], DTYPE_I64), *is_ignored = NULL;
     if (onnx_has(node, "ignore_index")) {
-        struct value *first = graph_constant(graph, DTYPE_I64, &(struct shape){0}, &(int64_t){0});
+        struct value *first = emit_i64(graph, 0);
         is_ignored = emit_binary(graph, BINARY_EQUAL, labels, emit_ints(graph, INTS(ignored)));
         labels = graph_emit(graph, &op_where, NULL, is_ignored, first, labels);
     }
@@ -53,8 +53,7 @@ static struct value *lower_cross_entropy_loss(struct onnx_node *node)
 {
     struct softmax_attrs attrs = {.axis = 1, .log = true};
     node->inputs[SCORES] = onnx_softmax(node->graph, node->inputs[SCORES], attrs);
-    if (node->n_outputs > 1)
-        node->outputs[1] = node->inputs[SCORES];
+    onnx_set_output(node, 1, node->inputs[SCORES]);
     return lower_likelihood_loss(node);
 }
 

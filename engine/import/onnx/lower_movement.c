@@ -46,9 +46,9 @@ static struct value *lower_dropout(struct onnx_node *node)
         return onnx_refuse_inputs(node, "training_mode");
 
     if (node->n_outputs > 1) {
-        struct value *kept = graph_constant(graph, DTYPE_BOOL, &(struct shape){0}, &(uint8_t){1});
+        struct value *kept = emit_true(graph);
         if (node->opset < 10)
-            kept = emit_cast(graph, kept, onnx_dtype_of(x));
+            kept = emit_cast(graph, kept, dtype_of(x));
         node->outputs[1] = graph_emit(graph, &op_expand, NULL, kept, emit_shape(graph, x));
     }
     return x;
@@ -58,21 +58,17 @@ static struct value *lower_shape(struct onnx_node *node)
 {
     struct graph *graph = node->graph;
     int64_t start = onnx_int(node, "start", 0), end = onnx_int(node, "end", INT64_MAX);
-    struct value *sizes = emit_shape(graph, node->inputs[0]);
     if (start == 0 && end == INT64_MAX)
-        return sizes;
-    struct value *starts = emit_ints(graph, INTS(start)), *ends = emit_ints(graph, INTS(end));
-    return graph_emit(graph, &op_slice, NULL, sizes, starts, ends);
+        return emit_shape(graph, node->inputs[0]);
+    return sizes_between(graph, node->inputs[0], start, end);
 }
 
 static struct value *lower_size(struct onnx_node *node)
 {
     struct graph *graph = node->graph;
     const struct value *x = node->inputs[0];
-    if (x && type_is_static(&x->type)) {
-        int64_t count = type_span(&x->type, 0, x->type.rank).size;
-        return graph_constant(graph, DTYPE_I64, &(struct shape){0}, &count);
-    }
+    if (x && type_is_static(&x->type))
+        return emit_i64(graph, type_span(&x->type, 0, x->type.rank).size);
     struct reduce_attrs product = {.kind = REDUCE_PRODUCT};
     struct value *sizes = emit_shape(graph, node->inputs[0]);
     return emit_squeeze(graph, graph_emit(graph, &op_reduce, &product, sizes), INTS(0));
@@ -140,8 +136,8 @@ static struct value *lower_pad(struct onnx_node *node)
     int mode = onnx_choice(node, "mode", CHOICES("constant", "reflect", "edge", "wrap"));
     struct value *x = node->inputs[0], *pads = onnx_operand(node, "pads", KIND_INTS, 1);
     struct value *fill = onnx_operand(node, "value", KIND_FLOAT, 2);
-    if (onnx_has(node, "value") && onnx_dtype_of(x) != DTYPE_F32)
-        fill = emit_cast(node->graph, fill, onnx_dtype_of(x));
+    if (onnx_has(node, "value") && dtype_of(x) != DTYPE_F32)
+        fill = emit_cast(node->graph, fill, dtype_of(x));
     struct pad_attrs attrs = {modes[mode]};
     return graph_emit(node->graph, &op_pad, &attrs, x, pads, fill, node->inputs[3]);
 }

@@ -92,12 +92,12 @@ static struct value *lower_max_unpool(struct onnx_node *node)
     }
     if (graph_failed(graph))
         return NULL;
-    struct value *zero = graph_constant(graph, x->type.dtype, &(struct shape){0}, &(int64_t){0});
+    struct value *zero = emit_zero(graph, x->type.dtype);
     struct value *y =
         emit_reshape(graph, graph_emit(graph, &op_expand, NULL, zero, sizes), INTS(-1));
     struct value *indices = emit_reshape(graph, node->inputs[1], INTS(-1));
     y = graph_emit(graph, &op_scatter, NULL, y, indices, emit_reshape(graph, x, INTS(-1)));
-    return graph_emit(graph, &op_reshape, NULL, y, sizes);
+    return reshape_to(graph, y, sizes);
 }
 
 static struct value *lower_col2im(struct onnx_node *node)
@@ -109,6 +109,8 @@ static struct value *lower_col2im(struct onnx_node *node)
     return graph_emit_array(node->graph, &op_col2im, &attrs, node->inputs, 3);
 }
 
+enum { OVER_WINDOWS, OVER_IMAGE };
+
 static struct value *lower_lp_pool(struct onnx_node *node)
 {
     struct graph *graph = node->graph;
@@ -116,9 +118,9 @@ static struct value *lower_lp_pool(struct onnx_node *node)
     if (p < 1)
         onnx_invalid(node, "p is %" PRId64 ", not 1 or more", p);
     struct value *x = node->inputs[0];
-    x = p == 2 ? emit_binary(graph, BINARY_MUL, x, x) : emit_unary(graph, UNARY_ABS, x);
+    x = p == 2 ? emit_square(graph, x) : emit_unary(graph, UNARY_ABS, x);
     x = p > 2 ? emit_with_number(graph, BINARY_POW, x, (float)p) : x;
-    if (node->variant) {
+    if (node->variant == OVER_IMAGE) {
         struct value *axes = onnx_axis_range(node, 2, onnx_rank(node, x));
         struct reduce_attrs sum = {.kind = REDUCE_SUM, .empty_is_none = true};
         x = graph_emit(graph, &op_reduce, &sum, x, axes);
@@ -134,7 +136,7 @@ static struct value *lower_lp_pool(struct onnx_node *node)
 const struct onnx_operator onnx_pooling_operators[] = {
     {"AveragePool", 1, 1, .lower = lower_average_pool, .only_f32 = true},
     {"Col2Im", 3, 3, .lower = lower_col2im},
-    {"GlobalLpPool", 1, 1, .lower = lower_lp_pool, .variant = true, .only_f32 = true},
+    {"GlobalLpPool", 1, 1, .lower = lower_lp_pool, .variant = OVER_IMAGE, .only_f32 = true},
     {"LpPool", 1, 1, .lower = lower_lp_pool, .only_f32 = true},
     {"MaxPool", 1, 1, .lower = lower_max_pool},
     {"MaxUnpool", 2, 3, .lower = lower_max_unpool},

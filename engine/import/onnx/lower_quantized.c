@@ -18,8 +18,7 @@ static struct value *quantize(struct graph *graph, struct value *x, struct value
 {
     if (graph_failed(graph))
         return NULL;
-    struct value *zero_point =
-        in[1] ? in[1] : graph_constant(graph, otherwise, &(struct shape){0}, &(int64_t){0});
+    struct value *zero_point = in[1] ? in[1] : emit_zero(graph, otherwise);
     struct quantize_attrs attrs = {axis, ROUNDING_ONNX};
     return graph_emit(graph, &op_quantize, &attrs, x, in[0], zero_point);
 }
@@ -29,11 +28,8 @@ static struct value *spread_blocks(struct onnx_node *node, struct value *blocks,
                                    int64_t axis)
 {
     struct graph *graph = node->graph;
-    struct value *sizes = emit_shape(graph, node->inputs[0]), *zero = emit_ints(graph, INTS(0));
-    struct value *length = graph_emit(graph, &op_gather, NULL, sizes, emit_ints(graph, INTS(axis)));
-    struct value *places =
-        graph_emit(graph, &op_range, NULL, zero, length, emit_ints(graph, INTS(1)));
-    places = emit_binary(graph, BINARY_DIV, places, emit_ints(graph, INTS(block_size)));
+    struct value *places = count_up_to(graph, size_of(graph, node->inputs[0], axis));
+    places = size_with(graph, places, BINARY_DIV, block_size);
     return graph_emit(graph, &op_gather, &(struct axis_attrs){axis},
                       emit_as(graph, blocks, DTYPE_F32), places);
 }
@@ -97,7 +93,7 @@ static struct value *requantized(struct onnx_node *node, const char *twin, struc
                                  size_t n_operands, size_t output_scale)
 {
     struct value *output[] = {node->inputs[output_scale], node->inputs[output_scale + 1]};
-    enum dtype like_input = onnx_dtype_of(node->inputs[0]);
+    enum dtype like_input = dtype_of(node->inputs[0]);
     struct value *y = onnx_lower_as(node, twin, operands, n_operands);
     return quantize(node->graph, y, output, 1, like_input);
 }
@@ -111,8 +107,7 @@ static struct value *dequantize_bias(struct onnx_node *node, struct value *bias,
         return NULL;
     struct value *scale =
         emit_binary(graph, BINARY_MUL, node->inputs[X_SCALE], node->inputs[WEIGHT_SCALE]);
-    if (factor != 1)
-        scale = emit_with_number(graph, BINARY_MUL, scale, factor);
+    scale = emit_scaled(graph, scale, factor);
     return dequantize(graph, (struct value *[]){bias, scale, NULL}, -1);
 }
 
@@ -159,8 +154,8 @@ static struct value *lower_dynamic_quantize(struct onnx_node *node)
 {
     struct value *results[3];
     quantize_dynamically(node->graph, node->inputs[0], results);
-    for (size_t i = 1; i < MIN(node->n_outputs, COUNT_OF(results)); i++)
-        node->outputs[i] = results[i];
+    onnx_set_output(node, 1, results[1]);
+    onnx_set_output(node, 2, results[2]);
     return results[0];
 }
 
@@ -183,8 +178,8 @@ struct value *onnx_multiply_integers(struct graph *graph, struct value *a, struc
     /* In f64 the sums are exact, and OpenBLAS does the work. */
     if (is_per_row && a_zero->type.rank == 1)
         a_zero = emit_unsqueeze(graph, a_zero, INTS(1));
-    struct value *left = steps_from_zero(graph, a, a_zero),
-                 *right = steps_from_zero(graph, b, b_zero);
+    struct value *left = steps_from_zero(graph, a, a_zero);
+    struct value *right = steps_from_zero(graph, b, b_zero);
     return emit_cast(graph, graph_emit(graph, &op_matmul, NULL, left, right), DTYPE_I32);
 }
 
@@ -263,7 +258,7 @@ static struct value *multiply_to_floats(struct graph *graph, struct value *const
     struct value *sums = onnx_multiply_integers(graph, a[0], b[0], a[2], b[2]);
     struct value *scale = emit_binary(graph, BINARY_MUL, a[1], b[1]);
     struct value *y = emit_binary(graph, BINARY_MUL, emit_cast(graph, sums, DTYPE_F32), scale);
-    return bias ? emit_binary(graph, BINARY_ADD, y, bias) : y;
+    return emit_biased(graph, y, bias);
 }
 
 static struct value *lower_matmul_integer_to_float(struct onnx_node *node)
@@ -286,11 +281,9 @@ static struct value *lower_dynamic_quantize_matmul(struct onnx_node *node)
 static struct value *real_lstm_weights(struct graph *graph, struct value *stored,
                                        struct value *const *parameters)
 {
-    struct reshape_attrs keep_first = {.zero_copies = true};
-    struct value *sizes = emit_ints(graph, INTS(0, 1, -1));
-    struct value *scale = graph_emit(graph, &op_reshape, &keep_first, parameters[0], sizes);
-    struct value *zero = emit_cast(
-        graph, graph_emit(graph, &op_reshape, &keep_first, parameters[1], sizes), DTYPE_F32);
+    struct value *scale = reshape_keeping(graph, parameters[0], INTS(0, 1, -1));
+    struct value *zero =
+        emit_cast(graph, reshape_keeping(graph, parameters[1], INTS(0, 1, -1)), DTYPE_F32);
     struct value *steps = emit_binary(graph, BINARY_SUB, emit_cast(graph, stored, DTYPE_F32), zero);
     return emit_transpose(graph, emit_binary(graph, BINARY_MUL, steps, scale), INTS(0, 2, 1));
 }

@@ -3,7 +3,6 @@
 
 #include "engine/import/onnx/activations.h"
 #include "engine/import/onnx/operators.h"
-#include "engine/import/onnx/sizes.h"
 
 enum { X, WEIGHTS, RECURRENCE, BIASES, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
 enum direction { FORWARD, REVERSE, BIDIRECTIONAL };

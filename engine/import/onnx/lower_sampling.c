@@ -1,4 +1,5 @@
 /* The operators that read an image between its pixels. */
+#include "engine/import/indexing.h"
 #include "engine/import/onnx/geometry.h"
 #include "engine/import/onnx/operators.h"
 
@@ -9,9 +10,10 @@ static struct value *unless_empty(struct value *list)
     return is_empty ? NULL : list;
 }
 
+/* An absent input stays absent. */
 static struct value *as_f32(struct graph *graph, struct value *x)
 {
-    return x && x->type.dtype != DTYPE_F32 ? emit_cast(graph, x, DTYPE_F32) : x;
+    return x ? emit_as(graph, x, DTYPE_F32) : NULL;
 }
 
 /* Integers are interpolated as floats, and rounded. */
@@ -21,7 +23,7 @@ static struct value *emit_resize(struct onnx_node *node, const struct resize_att
 {
     struct graph *graph = node->graph;
     struct value *x = node->inputs[0];
-    enum dtype dtype = onnx_dtype_of(x);
+    enum dtype dtype = dtype_of(x);
     bool picks = attrs->mode == RESIZE_NEAREST && attrs->coordinates != RESIZE_CROP;
     if (picks || !dtype_is_integer(dtype) || dtype_size(dtype) > 2)
         return graph_emit(graph, &op_resize, attrs, x, scales, sizes, roi, axes);
@@ -105,18 +107,10 @@ static struct value *lower_grid_sample(struct onnx_node *node)
     return onnx_to_channels_first(node, y, n_axes);
 }
 
-static struct value *element_at(struct graph *graph, struct value *x, int64_t axis, int64_t index)
-{
-    struct value *at = graph_constant(graph, DTYPE_I64, &(struct shape){0}, &index);
-    return graph_emit(graph, &op_gather, &(struct axis_attrs){axis}, x, at);
-}
-
 /* The centres of that many pixels, from -1 to 1, as a vector. */
 static struct value *pixel_centres(struct graph *graph, struct value *count, bool aligns_corners)
 {
-    struct value *zero = graph_constant(graph, DTYPE_I64, &(struct shape){0}, &(int64_t){0});
-    struct value *one = graph_constant(graph, DTYPE_I64, &(struct shape){0}, &(int64_t){1});
-    struct value *steps = as_f32(graph, graph_emit(graph, &op_range, NULL, zero, count, one));
+    struct value *steps = as_f32(graph, indexing_count_up(graph, count, 0));
     struct value *last = emit_with_number(graph, BINARY_SUB, as_f32(graph, count), 1);
     struct value *span = emit_with_number(graph, aligns_corners ? BINARY_MAX : BINARY_ADD, last, 1);
     steps = emit_binary(graph, BINARY_SUB, emit_with_number(graph, BINARY_MUL, steps, 2), last);
@@ -133,18 +127,16 @@ static struct value *lower_affine_grid(struct onnx_node *node)
     if (!dim_is(length, 4) && !dim_is(length, 5))
         return onnx_refuse_inputs(node, "a size that does not have 4 or 5 numbers");
     int n_axes = (int)length.size - 2;
-    struct value *theta =
-        graph_emit(graph, &op_reshape, &(struct reshape_attrs){.zero_copies = true},
-                   node->inputs[0], emit_ints(graph, INTS(0, n_axes, n_axes + 1)));
+    struct value *theta = reshape_keeping(graph, node->inputs[0], INTS(0, n_axes, n_axes + 1));
     theta = graph_emit(graph, &op_unsqueeze, NULL, theta, onnx_axis_range(node, 1, 1 + n_axes));
-    struct value *grid = element_at(graph, theta, -1, n_axes);
+    struct value *grid = slice_at(graph, theta, -1, n_axes);
     for (int column = n_axes - 1; column >= 0; column--) {
-        struct value *count = element_at(graph, sizes, 0, n_axes + 1 - column);
+        struct value *count = slice_at(graph, sizes, 0, n_axes + 1 - column);
         struct value *centres = pixel_centres(graph, count, aligns_corners);
         centres =
             graph_emit(graph, &op_unsqueeze, NULL, centres, onnx_axis_range(node, 1, 2 + column));
         struct value *term =
-            emit_binary(graph, BINARY_MUL, centres, element_at(graph, theta, -1, column));
+            emit_binary(graph, BINARY_MUL, centres, slice_at(graph, theta, -1, column));
         grid = emit_binary(graph, BINARY_ADD, grid, term);
     }
     return grid;

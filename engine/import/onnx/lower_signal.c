@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "engine/import/onnx/operators.h"
-#include "engine/import/onnx/sizes.h"
 
 /* The permutation that swaps the transform's axis with the last but one, for an axis that is known
  * only at bind. Transpose refuses it for the last axis, which holds the parts of complex numbers.
@@ -24,10 +23,8 @@ static struct value *swap_order(struct onnx_node *node, struct value *x)
     int rank = onnx_rank(node, x);
     if (given && !onnx_is_single_constant(given, DTYPE_I64))
         return swap_by_table(node->graph, rank, given);
-    int axis = onnx_axis(node, x,
-                         given              ? type_element(&given->type, 0).size
-                         : node->opset < 20 ? 1
-                                            : -2);
+    int64_t usual = node->opset < 20 ? 1 : -2;
+    int axis = onnx_axis(node, x, given ? type_element(&given->type, 0).size : usual);
     if (axis > rank - 2)
         return onnx_invalid(node, "the last axis holds the parts of complex numbers");
     int64_t order[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -65,20 +62,9 @@ static struct value *lower_stft(struct onnx_node *node)
     return graph_emit(graph, &op_fourier, &attrs, x, length, in[HOP], in[WINDOW]);
 }
 
-static struct value *real(struct graph *graph, struct value *x)
+static struct value *as_f64(struct graph *graph, struct value *x)
 {
     return emit_cast(graph, x, DTYPE_F64);
-}
-
-static struct value *real_number(struct graph *graph, double number)
-{
-    return graph_constant(graph, DTYPE_F64, &(struct shape){0}, &number);
-}
-
-static struct value *with_real(struct graph *graph, struct value *x, enum binary_kind kind,
-                               double number)
-{
-    return emit_binary(graph, kind, x, real_number(graph, number));
 }
 
 static enum dtype output_type(struct onnx_node *node)
@@ -100,16 +86,16 @@ static struct value *lower_window(struct onnx_node *node)
     struct graph *graph = node->graph;
     struct value *size = emit_cast(graph, node->inputs[0], DTYPE_I64);
     struct value *period = size_with(graph, size, BINARY_SUB, !onnx_flag(node, "periodic", true));
-    struct value *places = real(graph, count_up_to(graph, size));
-    struct value *turns = emit_binary(graph, BINARY_DIV, places, real(graph, period));
+    struct value *places = as_f64(graph, count_up_to(graph, size));
+    struct value *turns = emit_binary(graph, BINARY_DIV, places, as_f64(graph, period));
     enum dtype precision = output_type(node) == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
-    struct value *y = real_number(graph, weights[node->variant][0]);
+    struct value *y = emit_f64(graph, weights[node->variant][0]);
     for (int k = 1; k < 3 && weights[node->variant][k] != 0; k++) {
-        struct value *angles = with_real(graph, turns, BINARY_MUL, 2 * M_PI * k);
+        struct value *angles = emit_with_number(graph, BINARY_MUL, turns, 2 * M_PI * k);
         struct value *wave =
-            real(graph, emit_unary(graph, UNARY_COS, emit_cast(graph, angles, precision)));
+            as_f64(graph, emit_unary(graph, UNARY_COS, emit_cast(graph, angles, precision)));
         y = emit_binary(graph, BINARY_ADD, y,
-                        with_real(graph, wave, BINARY_MUL, weights[node->variant][k]));
+                        emit_with_number(graph, BINARY_MUL, wave, weights[node->variant][k]));
     }
     return emit_cast(graph, y, output_type(node));
 }
@@ -122,25 +108,26 @@ static struct value *mel_corners(struct onnx_node *node, struct value *count)
     const double knee_hz = 700;
     struct graph *graph = node->graph;
     struct value **in = node->inputs;
-    struct value *low = with_real(graph, real(graph, in[LOWEST]), BINARY_ADD, knee_hz);
-    struct value *high = with_real(graph, real(graph, in[HIGHEST]), BINARY_ADD, knee_hz);
-    struct value *steps = real(graph, count_up_to(graph, count));
-    steps = emit_binary(graph, BINARY_DIV, steps, real(graph, count));
+    struct value *low = emit_with_number(graph, BINARY_ADD, as_f64(graph, in[LOWEST]), knee_hz);
+    struct value *high = emit_with_number(graph, BINARY_ADD, as_f64(graph, in[HIGHEST]), knee_hz);
+    struct value *steps = as_f64(graph, count_up_to(graph, count));
+    steps = emit_binary(graph, BINARY_DIV, steps, as_f64(graph, count));
     struct value *x =
         emit_binary(graph, BINARY_POW, emit_binary(graph, BINARY_DIV, high, low), steps);
-    x = with_real(graph, emit_binary(graph, BINARY_MUL, x, low), BINARY_SUB, knee_hz);
-    x = emit_binary(graph, BINARY_MUL, x, with_real(graph, real(graph, in[LENGTH]), BINARY_ADD, 1));
-    x = emit_binary(graph, BINARY_DIV, x, real(graph, in[RATE]));
-    return real(graph, emit_cast(graph, x, DTYPE_I64));
+    x = emit_with_number(graph, BINARY_SUB, emit_binary(graph, BINARY_MUL, x, low), knee_hz);
+    x = emit_binary(graph, BINARY_MUL, x,
+                    emit_with_number(graph, BINARY_ADD, as_f64(graph, in[LENGTH]), 1));
+    x = emit_binary(graph, BINARY_DIV, x, as_f64(graph, in[RATE]));
+    return as_f64(graph, emit_cast(graph, x, DTYPE_I64));
 }
 
 /* One side of the triangles: 1 at the peak, and falling towards the foot or the peak's neighbour.
  */
 static struct value *slope(struct graph *graph, struct value *past_peak, struct value *width)
 {
-    width = with_real(graph, width, BINARY_MAX, 1);
+    width = emit_with_number(graph, BINARY_MAX, width, 1);
     struct value *drop = emit_binary(graph, BINARY_DIV, past_peak, width);
-    return emit_binary(graph, BINARY_SUB, real_number(graph, 1), drop);
+    return emit_binary(graph, BINARY_SUB, emit_f64(graph, 1), drop);
 }
 
 static struct value *lower_mel_weights(struct onnx_node *node)
@@ -154,7 +141,7 @@ static struct value *lower_mel_weights(struct onnx_node *node)
     }
     struct value *half =
         size_with(graph, emit_cast(graph, node->inputs[1], DTYPE_I64), BINARY_DIV, 2);
-    struct value *bins = real(graph, count_up_to(graph, size_with(graph, half, BINARY_ADD, 1)));
+    struct value *bins = as_f64(graph, count_up_to(graph, size_with(graph, half, BINARY_ADD, 1)));
     bins = emit_unsqueeze(graph, bins, INTS(1));
 
     struct value *below = emit_binary(graph, BINARY_SUB, corner[1], bins);
@@ -162,7 +149,7 @@ static struct value *lower_mel_weights(struct onnx_node *node)
     struct value *rise = slope(graph, below, emit_binary(graph, BINARY_SUB, corner[1], corner[0]));
     struct value *fall = slope(graph, above, emit_binary(graph, BINARY_SUB, corner[2], corner[1]));
     struct value *y = emit_binary(graph, BINARY_MIN, rise, fall);
-    return emit_cast(graph, with_real(graph, y, BINARY_MAX, 0), output_type(node));
+    return emit_cast(graph, emit_with_number(graph, BINARY_MAX, y, 0), output_type(node));
 }
 
 const struct onnx_operator onnx_signal_operators[] = {

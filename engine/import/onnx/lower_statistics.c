@@ -44,11 +44,6 @@ static struct value *finish(const struct reduction *reduction, struct value *y)
     return graph_emit(reduction->graph, &op_squeeze, NULL, y, reduction->axes);
 }
 
-static struct value *square(struct graph *graph, struct value *x)
-{
-    return emit_binary(graph, BINARY_MUL, x, x);
-}
-
 static struct value *lower_reduce(struct onnx_node *node)
 {
     struct reduction reduction = read_reduction(node);
@@ -68,24 +63,24 @@ static struct value *lower_l1(struct onnx_node *node)
 
 static struct value *lower_sum_square(struct onnx_node *node)
 {
-    return sum_of(node, square(node->graph, node->inputs[0]));
+    return sum_of(node, emit_square(node->graph, node->inputs[0]));
 }
 
 /* A root or logarithm of integers is taken in f64, and truncated. */
 static struct value *real_input(struct onnx_node *node)
 {
     struct value *x = node->inputs[0];
-    return dtype_is_integer(onnx_dtype_of(x)) ? emit_cast(node->graph, x, DTYPE_F64) : x;
+    return dtype_is_integer(dtype_of(x)) ? emit_cast(node->graph, x, DTYPE_F64) : x;
 }
 
 static struct value *like_input(struct onnx_node *node, struct value *y)
 {
-    return emit_as(node->graph, y, onnx_dtype_of(node->inputs[0]));
+    return emit_as(node->graph, y, dtype_of(node->inputs[0]));
 }
 
 static struct value *lower_l2(struct onnx_node *node)
 {
-    struct value *sum = sum_of(node, square(node->graph, real_input(node)));
+    struct value *sum = sum_of(node, emit_square(node->graph, real_input(node)));
     return like_input(node, emit_unary(node->graph, UNARY_SQRT, sum));
 }
 
@@ -100,7 +95,7 @@ static struct value *lower_log_sum_exp(struct onnx_node *node)
     struct reduction reduction = read_reduction(node);
     struct value *x = real_input(node);
     /* Taking out the largest keeps exp in range. An infinite one would make a NaN. */
-    double finite = onnx_dtype_of(x) == DTYPE_F64 ? DBL_MAX : FLT_MAX;
+    double finite = dtype_of(x) == DTYPE_F64 ? DBL_MAX : FLT_MAX;
     struct value *shift = reduce(&reduction, REDUCE_MAX, x);
     shift = emit_with_number(graph, BINARY_MAX, shift, -finite);
     shift = emit_with_number(graph, BINARY_MIN, shift, finite);
@@ -123,12 +118,6 @@ static struct value *lower_arg_extreme(struct onnx_node *node)
                   graph_emit(graph, &op_reduce, &attrs, node->inputs[0], reduction.axes));
 }
 
-static struct value *count_up(struct graph *graph, int64_t first, struct value *end)
-{
-    struct value *start = emit_ints(graph, INTS(first)), *step = emit_ints(graph, INTS(1));
-    return graph_emit(graph, &op_range, NULL, start, end, step);
-}
-
 /* The axes from `first` up to input 0's rank, less `n_spared`. The rank need not be known yet. */
 static struct value *axes_from(struct onnx_node *node, int first, int n_spared)
 {
@@ -137,8 +126,9 @@ static struct value *axes_from(struct onnx_node *node, int first, int n_spared)
     if (x && x->type.rank != RANK_UNKNOWN)
         return onnx_axis_range(node, first, x->type.rank - n_spared);
     struct value *rank = emit_shape(graph, emit_shape(graph, x));
-    return count_up(graph, first,
-                    emit_binary(graph, BINARY_SUB, rank, emit_ints(graph, INTS(n_spared))));
+    struct value *end = size_with(graph, rank, BINARY_SUB, n_spared);
+    struct value *start = size_fixed(graph, first), *step = size_fixed(graph, 1);
+    return graph_emit(graph, &op_range, NULL, start, end, step);
 }
 
 /* Over input 0's axes from `first` on, which may be none. */
@@ -170,7 +160,7 @@ static struct reduction along(struct graph *graph, struct value *axes)
 
 struct value *onnx_softmax(struct graph *graph, struct value *x, struct softmax_attrs attrs)
 {
-    if (onnx_dtype_of(x) != DTYPE_F64)
+    if (dtype_of(x) != DTYPE_F64)
         return graph_emit(graph, &op_softmax, &attrs, x);
     struct reduction lines = along(graph, emit_ints(graph, INTS(attrs.axis)));
     x = emit_binary(graph, BINARY_SUB, x, reduce(&lines, REDUCE_MAX, x));
@@ -185,8 +175,7 @@ static struct value *hardmax(struct onnx_node *node, struct value *x, int64_t gi
     struct graph *graph = node->graph;
     int axis = onnx_axis(node, x, given_axis), n_later = onnx_rank(node, x) - axis - 1;
     struct reduction lines = along(graph, emit_ints(graph, INTS(axis)));
-    struct value *length = graph_emit(graph, &op_gather, NULL, emit_shape(graph, x), lines.axes);
-    struct value *places = count_up(graph, 0, length);
+    struct value *places = count_up_to(graph, size_of(graph, x, axis));
     if (n_later > 0)
         places =
             graph_emit(graph, &op_unsqueeze, NULL, places, onnx_axis_range(node, 1, 1 + n_later));
@@ -210,7 +199,7 @@ static struct value *lower_softmax(struct onnx_node *node)
         attrs.axis = 1;
     }
     y = node->variant == HARDMAX ? hardmax(node, y, attrs.axis) : onnx_softmax(graph, y, attrs);
-    return joins_axes ? graph_emit(graph, &op_reshape, NULL, y, emit_shape(graph, x)) : y;
+    return joins_axes ? reshape_to(graph, y, emit_shape(graph, x)) : y;
 }
 
 /* Shapes a vector of one number per channel so that it broadcasts over input 0. */
@@ -235,8 +224,7 @@ static struct value *per_channel(struct onnx_node *node, struct value *vector)
 static struct value *scale_and_shift(struct graph *graph, struct value *x, struct value *scale,
                                      struct value *shift)
 {
-    struct value *y = emit_binary(graph, BINARY_MUL, x, scale);
-    return shift ? emit_binary(graph, BINARY_ADD, y, shift) : y;
+    return emit_biased(graph, emit_binary(graph, BINARY_MUL, x, scale), shift);
 }
 
 static struct value *deviation_from(struct onnx_node *node, struct value *variance)
@@ -263,7 +251,7 @@ static void use_batch_statistics(struct onnx_node *node, struct value *running[2
     struct reduction batch = along(graph, axes);
     struct value *found[2] = {reduce(&batch, REDUCE_MEAN, x)};
     struct value *centered = emit_binary(graph, BINARY_SUB, x, found[0]);
-    found[1] = reduce(&batch, REDUCE_MEAN, square(graph, centered));
+    found[1] = reduce(&batch, REDUCE_MEAN, emit_square(graph, centered));
     for (size_t i = 0; i < 2; i++) {
         found[i] = emit_reshape(graph, found[i], INTS(-1));
         if (1 + i < node->n_outputs)
@@ -302,7 +290,7 @@ static struct standardized standardize(struct onnx_node *node, int first_axis)
     struct reduction reduction = over_last_axes(node, first_axis);
     struct value *mean = reduce(&reduction, REDUCE_MEAN, node->inputs[0]);
     struct value *centered = emit_binary(graph, BINARY_SUB, node->inputs[0], mean);
-    struct value *variance = reduce(&reduction, REDUCE_MEAN, square(graph, centered));
+    struct value *variance = reduce(&reduction, REDUCE_MEAN, emit_square(graph, centered));
     struct value *inverse = emit_unary(graph, UNARY_RECIPROCAL, deviation_from(node, variance));
     return (struct standardized){emit_binary(graph, BINARY_MUL, centered, inverse), mean, inverse};
 }
@@ -323,15 +311,13 @@ static struct value *lower_group_normalization(struct onnx_node *node)
     if (n_groups < 1 || (dim_is_const(channels) && channels.size % n_groups))
         return onnx_invalid(node, "%" PRId64 " groups cannot share the channels", n_groups);
 
-    struct reshape_attrs keep = {.zero_copies = true};
-    node->inputs[0] =
-        graph_emit(graph, &op_reshape, &keep, x, emit_ints(graph, INTS(0, n_groups, -1)));
+    node->inputs[0] = reshape_keeping(graph, x, INTS(0, n_groups, -1));
     struct value *y = standardize(node, 2).y;
     bool has_parameters_per_group = node->opset < 21;
     if (has_parameters_per_group)
         y = apply_parameters(node, y);
     node->inputs[0] = x;
-    y = graph_emit(graph, &op_reshape, NULL, y, emit_shape(graph, x));
+    y = reshape_to(graph, y, emit_shape(graph, x));
     return has_parameters_per_group ? y : apply_parameters(node, y);
 }
 
@@ -360,24 +346,24 @@ struct value *onnx_layer_norm(struct onnx_node *node, const struct layer_norm_at
     int64_t sizes[MAX_RANK] = {0};
     int kept = onnx_axis(node, x, axis);
     sizes[kept] = -1;
-    struct value *joined = graph_vector_i64(graph, sizes, (size_t)kept + 1);
-    struct value *y =
-        graph_emit(graph, &op_reshape, &(struct reshape_attrs){.zero_copies = true}, x, joined);
+    struct value *y = reshape_keeping(graph, x, (struct ints){(size_t)kept + 1, sizes});
     y = graph_emit(graph, &op_layer_norm, attrs, y);
-    y = graph_emit(graph, &op_reshape, NULL, y, emit_shape(graph, x));
+    y = reshape_to(graph, y, emit_shape(graph, x));
     return scale_and_shift(graph, y, scale, bias);
 }
 
+enum { BY_DEVIATION, BY_ROOT_MEAN_SQUARE };
+
 static struct value *lower_layer_normalization(struct onnx_node *node)
 {
-    struct layer_norm_attrs attrs = {onnx_float(node, "epsilon", 1e-5F), node->variant};
+    struct layer_norm_attrs attrs = {onnx_float(node, "epsilon", 1e-5F),
+                                     node->variant == BY_ROOT_MEAN_SQUARE};
     int64_t axis = onnx_int(node, "axis", -1);
     onnx_expect(node, "stash_type", ELEMENT_TYPE_F32);
     if (node->n_outputs > 1 && !attrs.keeps_mean) {
         struct standardized parts = standardize(node, onnx_axis(node, node->inputs[0], axis));
         node->outputs[1] = parts.mean;
-        if (node->n_outputs > 2)
-            node->outputs[2] = parts.inverse_deviation;
+        onnx_set_output(node, 2, parts.inverse_deviation);
     }
     return onnx_layer_norm(node, &attrs, axis, node->inputs[0], node->inputs[1], node->inputs[2]);
 }
@@ -390,7 +376,7 @@ static struct value *lower_lp_normalization(struct onnx_node *node)
     int64_t p = onnx_int(node, "p", 2);
     if (p != 1 && p != 2)
         return onnx_invalid(node, "p is %" PRId64 ", not 1 or 2", p);
-    struct value *terms = p == 1 ? emit_unary(graph, UNARY_ABS, x) : square(graph, x);
+    struct value *terms = p == 1 ? emit_unary(graph, UNARY_ABS, x) : emit_square(graph, x);
     struct value *norm = reduce(&lines, REDUCE_SUM, terms);
     norm = p == 1 ? norm : emit_unary(graph, UNARY_SQRT, norm);
     /* A line without a norm gives zeros. */
@@ -406,7 +392,7 @@ static struct value *lower_mean_variance_normalization(struct onnx_node *node)
     struct reduction over = along(graph, axes ? axes : emit_ints(graph, INTS(0, 2, 3)));
     struct value *centered = emit_binary(graph, BINARY_SUB, x, reduce(&over, REDUCE_MEAN, x));
     struct value *deviation =
-        emit_unary(graph, UNARY_SQRT, reduce(&over, REDUCE_MEAN, square(graph, centered)));
+        emit_unary(graph, UNARY_SQRT, reduce(&over, REDUCE_MEAN, emit_square(graph, centered)));
     return emit_binary(graph, BINARY_DIV, centered,
                        emit_with_number(graph, BINARY_ADD, deviation, 1e-9F));
 }
@@ -430,7 +416,7 @@ static struct value *lower_lrn(struct onnx_node *node)
         .window = {.strides = {1, 1}, .dilations = {1, 1}, .padding = PADDING_SAME_UPPER},
         .counts_padding = true,
     };
-    struct value *energy = graph_emit(graph, &op_pool, &across_channels, square(graph, x));
+    struct value *energy = graph_emit(graph, &op_pool, &across_channels, emit_square(graph, x));
     energy = emit_with_number(graph, BINARY_MUL, energy, alpha);
     energy = emit_with_number(graph, BINARY_ADD, energy, bias);
     return emit_binary(graph, BINARY_DIV, x, emit_with_number(graph, BINARY_POW, energy, beta));
@@ -461,11 +447,11 @@ const struct onnx_operator onnx_statistics_operators[] = {
     {"ReduceProd", 1, 2, .lower = lower_reduce, .variant = REDUCE_PRODUCT},
     {"ReduceSum", 1, 2, .lower = lower_reduce, .variant = REDUCE_SUM},
     {"ReduceSumSquare", 1, 2, .lower = lower_sum_square},
-    {"RMSNormalization", 2, 2, .lower = lower_layer_normalization, .variant = true,
+    {"RMSNormalization", 2, 2, .lower = lower_layer_normalization, .variant = BY_ROOT_MEAN_SQUARE,
      .only_f32 = true},
     /* ONNX Runtime's name for the same, which it writes in the standard domain. */
-    {"SimplifiedLayerNormalization", 2, 2, .lower = lower_layer_normalization, .variant = true,
-     .only_f32 = true},
+    {"SimplifiedLayerNormalization", 2, 2, .lower = lower_layer_normalization,
+     .variant = BY_ROOT_MEAN_SQUARE, .only_f32 = true},
     {"Softmax", 1, 1, .lower = lower_softmax, .variant = SOFTMAX},
     {0},
 };

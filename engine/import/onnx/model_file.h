@@ -29,3 +29,9 @@ bool onnx_file_read(struct onnx_file *file, struct span bytes, struct error *err
 bool onnx_opset_read(int64_t opsets[DOMAIN_OTHER], struct span message, struct error *err);
 
 enum onnx_domain onnx_domain_from_name(const char *name);
+
+/* NULL unless there is a port, and it declares a tensor. */
+static inline const Onnx__TensorType *onnx_port_type(const Onnx__Port *port)
+{
+    return port && port->type ? port->type->tensor : NULL;
+}

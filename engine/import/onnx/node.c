@@ -8,14 +8,12 @@
 
 #include "engine/import/onnx/model_file.h"
 
-enum { CAUSE_BYTES = 400, QUOTED_BYTES = 40 };
+enum { CAUSE_BYTES = 400 };
 
 bool onnx_decode_attributes(struct onnx_node *node, struct span message, struct wire_memory *memory)
 {
     struct error *err = &node->graph->error;
-    size_t count = 0;
-    for (struct span rest = message, field; wire_next(&rest, NODE_ATTRIBUTE, &field);)
-        count++;
+    size_t count = wire_count(message, NODE_ATTRIBUTE);
     node->attributes = wire_alloc(memory, count, sizeof *node->attributes, err);
     if (!node->attributes)
         return false;
@@ -217,7 +215,7 @@ struct value *onnx_value(struct onnx_node *node, const char *name, enum attribut
     case KIND_FLOAT:
         return graph_scalar_f32(node->graph, proto->real);
     case KIND_INT:
-        return graph_constant(node->graph, DTYPE_I64, &(struct shape){0}, &proto->integer);
+        return emit_i64(node->graph, proto->integer);
     case KIND_FLOATS:
         return graph_constant(node->graph, DTYPE_F32, &(struct shape){1, {(int64_t)proto->n_reals}},
                               proto->reals);

@@ -5,10 +5,11 @@
  * So it reads all its attributes before any early return: one that is left unread is refused. */
 #pragma once
 #include "engine/import/onnx/initializer.h"
+#include "engine/import/sizes.h"
 #include "engine/import/unsupported.h"
-#include "engine/ops/emit.h"
 
 enum { MIN_INPUT_SLOTS = 9 };
+enum { QUOTED_BYTES = 40 }; /* of a string in the file, that a message repeats */
 
 struct onnx_attribute {
     const Onnx__Attribute *proto;
@@ -85,6 +86,13 @@ struct value *onnx_value(struct onnx_node *node, const char *name, enum attribut
 struct value *onnx_operand(struct onnx_node *node, const char *name, enum attribute_kind kind,
                            size_t input);
 
+/* Gives an optional output, if the node has it. */
+static inline void onnx_set_output(struct onnx_node *node, size_t index, struct value *value)
+{
+    if (index < node->n_outputs)
+        node->outputs[index] = value;
+}
+
 /* A value's rank, or else 0 and a refusal. */
 int onnx_rank(struct onnx_node *node, const struct value *value);
 /* The axis counted from the front, or else 0 and a failure. */
@@ -92,40 +100,9 @@ int onnx_axis(struct onnx_node *node, const struct value *value, int64_t axis);
 /* The list begin, begin + 1, ... end - 1, of at most MAX_RANK axes. */
 struct value *onnx_axis_range(struct onnx_node *node, int begin, int end);
 
-static inline enum dtype onnx_dtype_of(const struct value *value)
-{
-    return value ? value->type.dtype : DTYPE_NONE;
-}
-
 /* Whether the value is a constant of that type, with one element. */
 static inline bool onnx_is_single_constant(const struct value *value, enum dtype dtype)
 {
     return value && value->is_constant && value->type.dtype == dtype &&
            type_is_single(&value->type);
-}
-
-/* A scalar for arithmetic with `x`: f64 beside f64, and otherwise f32. */
-static inline struct value *emit_number_like(struct graph *graph, const struct value *x,
-                                             double number)
-{
-    if (onnx_dtype_of(x) == DTYPE_F64)
-        return graph_constant(graph, DTYPE_F64, &(struct shape){0}, &number);
-    return graph_scalar_f32(graph, (float)number);
-}
-
-static inline struct value *emit_with_number(struct graph *graph, enum binary_kind kind,
-                                             struct value *x, double number)
-{
-    return emit_binary(graph, kind, x, emit_number_like(graph, x, number));
-}
-
-/* A Cast, where one is needed. */
-static inline struct value *emit_as(struct graph *graph, struct value *x, enum dtype to)
-{
-    return onnx_dtype_of(x) == to ? x : emit_cast(graph, x, to);
-}
-
-static inline struct value *emit_shape(struct graph *graph, struct value *x)
-{
-    return graph_emit(graph, &op_shape, NULL, x);
 }

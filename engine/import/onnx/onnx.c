@@ -16,7 +16,7 @@ static void importer_clear(struct importer *importer)
 
 static struct value *add_input(struct graph *graph, const Onnx__Port *port)
 {
-    const Onnx__TensorType *type = port->type ? port->type->tensor : NULL;
+    const Onnx__TensorType *type = onnx_port_type(port);
     if (!type) {
         graph_fail(graph, ERROR_UNSUPPORTED, "not a tensor");
         return NULL;
@@ -36,28 +36,18 @@ static struct value *add_input(struct graph *graph, const Onnx__Port *port)
                            rows_name && *rows_name ? rows_name : NULL);
 }
 
-static bool define_inputs(struct onnx_scope *scope)
+static bool add_inputs(struct onnx_scope *scope)
 {
-    for (struct span rest = scope->importer->file.graph, field;
-         wire_next(&rest, GRAPH_INPUT, &field);) {
-        const Onnx__Port *port = scope_decode(scope, &onnx__port__descriptor, field);
-        if (!port)
-            return false;
-        /* Before IR version 4, every initializer had to be listed as an input too. */
-        struct definition *definition = name_map_get(&scope->definitions, port->name);
-        if (definition && definition->is_initializer)
-            continue;
-        definition = scope_define(scope, port->name);
-        if (!definition)
-            return false;
-
-        definition->value = add_input(scope->graph, port);
+    struct span rest = scope->importer->file.graph;
+    const Onnx__Port *port;
+    for (struct definition *input; (input = scope_define_next_input(scope, &rest, &port));) {
+        input->value = add_input(scope->graph, port);
         char subject[100];
         snprintf(subject, sizeof subject, "input %s", port->name);
         if (!scope_absorb(scope, subject))
             return false;
     }
-    return true;
+    return !graph_failed(scope->graph);
 }
 
 static bool add_output(struct onnx_scope *scope, const Onnx__Port *port)
@@ -72,7 +62,7 @@ static bool add_output(struct onnx_scope *scope, const Onnx__Port *port)
     if (!value)
         return !graph_failed(graph);
 
-    const Onnx__TensorType *type = port->type ? port->type->tensor : NULL;
+    const Onnx__TensorType *type = onnx_port_type(port);
     enum dtype declared = value->type.dtype;
     if (type && type->element_type && !graph_failed(graph))
         declared = onnx_dtype(type->element_type, &graph->error);
@@ -85,7 +75,7 @@ static bool add_output(struct onnx_scope *scope, const Onnx__Port *port)
 
 static bool add_outputs(struct onnx_scope *scope)
 {
-    if (!wire_last(scope->importer->file.graph, GRAPH_OUTPUT).at)
+    if (!wire_count(scope->importer->file.graph, GRAPH_OUTPUT))
         return error_set(&scope->graph->error, ERROR_INVALID, "the graph has no outputs");
     for (struct span rest = scope->importer->file.graph, field;
          wire_next(&rest, GRAPH_OUTPUT, &field);) {
@@ -113,7 +103,7 @@ struct graph *onnx_import(const uint8_t *bytes, size_t size, const struct import
     size_t spare_constant_bytes = import_constant_bytes(size);
     graph_limit_constants(graph, &spare_constant_bytes);
     SCOPED(onnx_scope) scope = {.importer = &importer, .graph = graph, .opsets = file->opsets};
-    if (!scope_define_initializers(&scope, file->graph) || !define_inputs(&scope) ||
+    if (!scope_define_initializers(&scope, file->graph) || !add_inputs(&scope) ||
         !scope_lower_nodes(&scope, file->graph, GRAPH_NODE) || !add_outputs(&scope)) {
         *err = graph->error;
         return NULL;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "engine/import/child.h"
 #include "engine/import/import.h"
 #include "engine/import/onnx/function.h"
 #include "engine/import/onnx/half_floats.h"
@@ -45,8 +46,7 @@ void *scope_decode(struct onnx_scope *scope, const ProtobufCMessageDescriptor *d
 bool scope_absorb(struct onnx_scope *scope, const char *subject)
 {
     unsupported_absorb(&scope->importer->unsupported, scope->graph, subject);
-    if (scope->graph->n_values + scope->importer->n_child_values > MAX_VALUES)
-        graph_fail(scope->graph, ERROR_TOO_LARGE, "the graph needs over %d tensors", MAX_VALUES);
+    import_limit_values(scope->graph, scope->graph->n_values + scope->importer->n_child_values);
     return !graph_failed(scope->graph);
 }
 
@@ -129,6 +129,21 @@ bool scope_define_initializers(struct onnx_scope *scope, struct span graph)
     return true;
 }
 
+struct definition *scope_define_next_input(struct onnx_scope *scope, struct span *rest,
+                                           const Onnx__Port **port)
+{
+    for (struct span field; wire_next(rest, GRAPH_INPUT, &field);) {
+        *port = scope_decode(scope, &onnx__port__descriptor, field);
+        if (!*port)
+            return NULL;
+        /* Before IR version 4, every initializer had to be listed as an input too. */
+        const struct definition *earlier = name_map_get(&scope->definitions, (*port)->name);
+        if (!earlier || !earlier->is_initializer)
+            return scope_define(scope, (*port)->name);
+    }
+    return NULL;
+}
+
 static bool define_nodes(struct onnx_scope *scope, struct span message, uint32_t field_number)
 {
     struct error *err = &scope->graph->error;
@@ -140,9 +155,9 @@ static bool define_nodes(struct onnx_scope *scope, struct span message, uint32_t
             return false;
         if (!*proto->op_type)
             return error_set(err, ERROR_INVALID, "a node names no operator");
-        if (proto->n_inputs > MAX_OPERANDS || proto->n_outputs > MAX_OPERANDS)
+        if (proto->n_inputs > MAX_NODE_OPERANDS || proto->n_outputs > MAX_NODE_OPERANDS)
             return error_set(err, ERROR_TOO_LARGE, "a %.100s node has over %d inputs or outputs",
-                             proto->op_type, MAX_OPERANDS);
+                             proto->op_type, MAX_NODE_OPERANDS);
         *node = (struct file_node){.proto = proto, .message = field};
         *link = node;
         link = &node->next;
@@ -265,7 +280,7 @@ static bool fetch_inputs(struct onnx_node *node, const Onnx__Node *proto, bool w
             continue;
         struct value *input = scope_use(node->scope, definition, proto->inputs[i]);
         if (i < MIN_INPUT_SLOTS)
-            declared[i] = onnx_dtype_of(input);
+            declared[i] = dtype_of(input);
         if (widens && !definition->widened)
             definition->widened = half_floats_widen(node->graph, input);
         node->inputs[i] = widens ? definition->widened : input;
@@ -283,7 +298,7 @@ static void run_lowering(struct onnx_node *node, const Onnx__Node *proto,
         graph_fail(node->graph, ERROR_UNSUPPORTED, "an input could not be imported");
     }
     for (size_t i = 0; (row->only_f32 || row->only_floats) && i < node->n_inputs; i++) {
-        enum dtype dtype = onnx_dtype_of(node->inputs[i]);
+        enum dtype dtype = dtype_of(node->inputs[i]);
         if (dtype && dtype != DTYPE_F32 && !(row->only_floats && dtype == DTYPE_F64))
             graph_fail(node->graph, ERROR_UNSUPPORTED, "input is %s, not f32", dtype_name(dtype));
     }
@@ -427,11 +442,9 @@ bool scope_lower_nodes(struct onnx_scope *scope, struct span message, uint32_t f
 static struct value *add_captured_input(struct onnx_scope *scope, const struct value *outer)
 {
     struct shape shape = type_shape(&outer->type);
-    for (int axis = 0; scope->captures->hides_sizes && !outer->is_constant && axis < shape.rank;
-         axis++)
-        shape.dims[axis] = -1;
-    return graph_add_input(scope->graph, outer->name ? outer->name : "captured", outer->type.dtype,
-                           &shape, NULL);
+    if (scope->captures->hides_sizes && !outer->is_constant)
+        child_hide_sizes(&shape);
+    return child_add_input(scope->graph, outer, &shape);
 }
 
 struct value *scope_capture(struct onnx_scope *scope, struct value *outer, const char *name)

@@ -72,6 +72,9 @@ bool scope_spend(struct onnx_scope *scope, size_t size_bytes);
 
 struct definition *scope_define(struct onnx_scope *scope, const char *name);
 bool scope_define_initializers(struct onnx_scope *scope, struct span graph);
+/* Takes a graph's next input off `rest`, and defines it. NULL after the last, or on failure. */
+struct definition *scope_define_next_input(struct onnx_scope *scope, struct span *rest,
+                                           const Onnx__Port **port);
 /* Lowers the nodes in those fields of a graph or function, whose inputs have been defined. */
 bool scope_lower_nodes(struct onnx_scope *scope, struct span message, uint32_t field_number);
 /* Looks in the outer scopes too. NULL if there is none, or on failure. */

@@ -41,10 +41,18 @@ struct span wire_last(struct span message, uint32_t number)
     return last;
 }
 
+size_t wire_count(struct span message, uint32_t number)
+{
+    size_t count = 0;
+    for (struct span content; wire_next(&message, number, &content);)
+        count++;
+    return count;
+}
+
 void *wire_alloc(struct wire_memory *memory, size_t count, size_t size, struct error *err)
 {
-    size_t size_bytes,
-        room = FREE_BYTES + GROWTH_LIMIT * memory->encoded_bytes - memory->used_bytes;
+    size_t size_bytes;
+    size_t room = FREE_BYTES + GROWTH_LIMIT * memory->encoded_bytes - memory->used_bytes;
     if (!checked_mul(count, size, &size_bytes) || size_bytes > room) {
         error_set(err, ERROR_TOO_LARGE, "the file has too many parts for its size");
         return NULL;

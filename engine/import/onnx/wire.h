@@ -9,12 +9,13 @@
 
 /* Takes the first field off `rest`. */
 bool wire_take(struct span *rest, struct wire_field *field, struct error *err);
-/* Whether the message consists of whole fields. The next two expect one that does. */
+/* Whether the message consists of whole fields. The next three expect one that does. */
 bool wire_check(struct span message, struct error *err);
 /* Takes fields off `rest`, up to and including the next delimited one with that number. */
 bool wire_next(struct span *rest, uint32_t number, struct span *content);
 /* The last such field, which is the one that counts. Its `at` is NULL if there is none. */
 struct span wire_last(struct span message, uint32_t number);
+size_t wire_count(struct span message, uint32_t number);
 
 /* Holds decoded messages, up to a limit that grows with their encoded size. Start from {0}. */
 struct wire_memory {

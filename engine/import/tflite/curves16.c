@@ -1,7 +1,6 @@
 #include "engine/import/tflite/curves16.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/macros.h"
 #include "kernels/fixed_point.h"

@@ -138,6 +138,11 @@ struct flat_vector flat_vector(struct flat_table table, size_t field, size_t ele
     return vector;
 }
 
+struct flat_vector flat_i32s(struct flat_table table, size_t field)
+{
+    return flat_vector(table, field, sizeof(int32_t));
+}
+
 struct flat_vector flat_tables(struct flat_table table, size_t field)
 {
     return flat_vector(table, field, OFFSET_BYTES);

@@ -44,6 +44,7 @@ int32_t flat_i32(struct flat_table table, size_t field, int32_t fallback);
 float flat_f32(struct flat_table table, size_t field);
 struct flat_table flat_table(struct flat_table table, size_t field);
 struct flat_vector flat_vector(struct flat_table table, size_t field, size_t element_bytes);
+struct flat_vector flat_i32s(struct flat_table table, size_t field);
 struct flat_vector flat_tables(struct flat_table table, size_t field);
 
 /* Elements. The index must be below the count. */

@@ -6,13 +6,11 @@
 static struct value *signed_bytes(struct operation *op, struct tflite_tensor *weights,
                                   struct value *bytes)
 {
-    size_t count = weights->affine.scales.count;
-    if (!affine_prepare(op, weights) || !operation_charge(op, count) || !bytes)
+    if (!affine_prepare(op, weights) || !operation_charge(op, weights->affine.scales.count) ||
+        !bytes)
         return NULL;
-    const uint8_t *zero_points = value_data(weights->affine.zero_point);
-    for (size_t i = 0; i < count && !graph_failed(op->graph); i++)
-        if (zero_points[i])
-            operation_refuse(op, ERROR_UNSUPPORTED, "dynamic-range weights with a zero point");
+    if (!affine_is_symmetric(&weights->affine))
+        operation_refuse(op, ERROR_UNSUPPORTED, "dynamic-range weights with a zero point");
     return weights->dtype == DTYPE_U8 ? emit_cast(op->graph, bytes, DTYPE_I8) : bytes;
 }
 

@@ -12,19 +12,10 @@ static bool has_one_scale(const struct tflite_tensor *tensor)
     return dtype_is_byte_integer(tensor->dtype) && tensor->affine.scales.count == 1;
 }
 
-static struct quantization parameters_of(struct operation *op, struct tflite_tensor *tensor)
-{
-    if (!affine_prepare_single(op, tensor))
-        return (struct quantization){1, 0};
-    struct tensor zero_point = value_tensor(tensor->affine.zero_point);
-    return (struct quantization){flat_f32_at(tensor->affine.scales, 0),
-                                 quantized_element(&zero_point, 0)};
-}
-
 static struct quantized_output output_of(struct operation *op, struct tflite_tensor *tensor,
                                          struct bounds real)
 {
-    struct quantized_output output = {tensor->dtype, parameters_of(op, tensor),
+    struct quantized_output output = {tensor->dtype, affine_single(op, tensor),
                                       .rounding = ROUNDING_TFLITE};
     output.bounds[0] = quantized_bound(&output, real.lowest);
     output.bounds[1] = quantized_bound(&output, real.highest);
@@ -47,7 +38,7 @@ static struct value *emit_mapping(struct operation *op, size_t index, struct tfl
     struct tflite_tensor *x = op->inputs[index];
     struct quantized_output output = output_of(op, like, mapping.bounds);
     struct byte_range range = quantized_range(&output);
-    mapping.x = parameters_of(op, x);
+    mapping.x = affine_single(op, x);
     mapping.y = output.y;
     struct byte_coding coding = quantized_coding(x->dtype, mapping.x);
     uint8_t table[256];
@@ -120,12 +111,12 @@ static int32_t hard_swish(const struct mapping *m, int32_t steps)
     struct fixed_point to_y = fixed_point_from_double(MIN(fine_scale / m->y.scale, FLT_MAX));
     struct fixed_point to_gate = fixed_point_from_double(MIN(fine_scale / (3 / 32768.F), FLT_MAX));
     int32_t x = steps * 128, gate;
-    if (to_gate.shift > 0)
-        gate = saturate_i16(
-            INT64_C(2) *
-            multiply_i16(saturate_i16(x * (INT64_C(1) << (to_gate.shift - 1))), to_gate));
-    else
+    if (to_gate.shift > 0) {
+        int32_t half_shifted = saturate_i16(x * (INT64_C(1) << (to_gate.shift - 1)));
+        gate = saturate_i16(INT64_C(2) * multiply_i16(half_shifted, to_gate));
+    } else {
         gate = shift_right_rounding(multiply_i16(x, to_gate), -to_gate.shift);
+    }
     int32_t product = ((gate + 32768) >> 1) * multiply_i16(x, to_y) / 32768;
     return to_y.shift > 0 ? saturate_i16(product * (INT64_C(1) << to_y.shift))
                           : shift_right_rounding(product, -to_y.shift);
@@ -162,8 +153,8 @@ static bool lower_binary(struct operation *op, const struct integer_form *form)
         return false;
     struct bounds bounds = activation_bounds(op, flat_u8(op->options, ACTIVATION));
     struct qbinary_attrs attrs = {.kind = (enum qbinary_kind)form->variant};
-    attrs.a = parameters_of(op, op->inputs[0]);
-    attrs.b = parameters_of(op, op->inputs[1]);
+    attrs.a = affine_single(op, op->inputs[0]);
+    attrs.b = affine_single(op, op->inputs[1]);
     attrs.output = output_of(op, op->outputs[0], bounds);
     struct value *a = operation_input(op, 0), *b = operation_input(op, 1);
     operation_output(op, 0, graph_emit(op->graph, &op_qbinary, &attrs, a, b));
@@ -184,9 +175,10 @@ static bool lower_reduce(struct operation *op, const struct integer_form *form)
         return false;
 
     /* Any kept axes that lie among the reduced ones move behind them. */
-    struct qreduce_attrs attrs = {.begin = __builtin_ctz(axes), .is_mean = form->variant};
+    struct qreduce_attrs attrs = {.begin = __builtin_ctz(axes),
+                                  .is_mean = form->variant == REDUCE_MEAN};
     attrs.end = attrs.begin + __builtin_popcount(axes);
-    attrs.x = parameters_of(op, op->inputs[0]);
+    attrs.x = affine_single(op, op->inputs[0]);
     attrs.output = output_of(op, op->outputs[0], unbounded);
     int64_t there[MAX_RANK], back[MAX_RANK], reduced = attrs.begin, kept = attrs.end;
     for (int axis = 0; axis < rank; axis++) {
@@ -207,8 +199,8 @@ static bool lower_softmax(struct operation *op, const struct integer_form *form 
 {
     enum { BETA };
     struct tflite_tensor *x = op->inputs[0], *y = op->outputs[0];
-    struct quantization output = parameters_of(op, y);
-    double step = ldexp((double)flat_f32(op->options, BETA) * parameters_of(op, x).scale,
+    struct quantization output = affine_single(op, y);
+    double step = ldexp((double)flat_f32(op->options, BETA) * affine_single(op, x).scale,
                         FIXED_EXP_FRACTION_BITS);
     if (x->dtype != y->dtype || output.scale != 1 / 256.F || !(step > 1) ||
         quantized_coding(y->dtype, output).offset)
@@ -232,7 +224,7 @@ bool integer_lower(struct operation *op)
         {"HARD_SWISH", lower_mapping, .mapping = {hard_swish, .bounds = {-INFINITY, INFINITY}}},
         {"LEAKY_RELU", lower_mapping, .mapping = {leaky, .bounds = {-INFINITY, INFINITY}}},
         {"LOGISTIC", lower_mapping, .mapping = {logistic, .bounds = {0, 1}}},
-        {"MEAN", lower_reduce, .variant = true},
+        {"MEAN", lower_reduce, .variant = REDUCE_MEAN},
         {"MUL", lower_binary, .variant = QBINARY_MUL},
         {"PRELU", lower_binary, .variant = QBINARY_PRELU},
         {"QUANTIZE", lower_mapping, .mapping = {linear, .bounds = {-INFINITY, INFINITY}}},
@@ -240,10 +232,10 @@ bool integer_lower(struct operation *op)
         {"RELU6", lower_mapping, .mapping = {linear, .bounds = {0, 6}}},
         {"RELU_0_TO_1", lower_mapping, .mapping = {linear, .bounds = {0, 1}}},
         {"RELU_N1_TO_1", lower_mapping, .mapping = {linear, .bounds = {-1, 1}}},
-        {"SOFTMAX", lower_softmax, .variant = 0},
+        {"SOFTMAX", .lower = lower_softmax},
         {"SQUARED_DIFFERENCE", lower_binary, .variant = QBINARY_SQUARED_SUB},
         {"SUB", lower_binary, .variant = QBINARY_SUB},
-        {"SUM", lower_reduce, .variant = false},
+        {"SUM", lower_reduce, .variant = REDUCE_SUM},
         {"TANH", lower_mapping, .mapping = {hyperbolic_tangent, .bounds = {-INFINITY, INFINITY}}},
     };
     for (const struct integer_form *form = forms; form < forms + COUNT_OF(forms); form++)
@@ -263,8 +255,8 @@ static struct value *emit_steps(struct operation *op, struct value *stored, size
 /* Sums of whole numbers are exact in float32 up to 2^24, which few layers reach. */
 void integer_product(struct operation *op, struct value *a, struct value *b)
 {
-    struct requantize_attrs attrs = {.a_scale = parameters_of(op, op->inputs[0]).scale};
-    attrs.b_scale = parameters_of(op, op->inputs[1]).scale;
+    struct requantize_attrs attrs = {.a_scale = affine_single(op, op->inputs[0]).scale};
+    attrs.b_scale = affine_single(op, op->inputs[1]).scale;
     attrs.output = output_of(op, op->outputs[0], unbounded);
     a = emit_steps(op, a, 0);
     b = emit_steps(op, b, 1);

@@ -13,10 +13,9 @@ static struct quantization quantization_of(struct operation *op, struct tflite_t
 {
     if (tensor && (tensor->dtype != DTYPE_I8 || !tensor_is_quantized(tensor)))
         operation_refuse(op, ERROR_UNSUPPORTED, "tensor %s is not quantised int8", tensor->name);
-    if (graph_failed(op->graph) || !tensor || !affine_prepare_single(op, tensor))
+    if (graph_failed(op->graph) || !tensor)
         return (struct quantization){.scale = 1};
-    return (struct quantization){*(const float *)value_data(tensor->affine.scale),
-                                 *(const int8_t *)value_data(tensor->affine.zero_point)};
+    return affine_single(op, tensor);
 }
 
 /* Without an input gate, the forget gate stands in its place, to be ignored. */
@@ -77,7 +76,6 @@ static struct value *make_curves(struct operation *op, int whole_bits)
 
 struct value *integer_lstm(struct operation *op, struct value *x, bool batch_first)
 {
-    enum { FUSED_TANH = 4 };
     struct graph *graph = op->graph;
     recurrent_refuse_inputs(op, PARAMETERS + LSTM_PEEPHOLES, PARAMETERS + LSTM_BIASES,
                             "peepholes, with int8");
@@ -89,8 +87,8 @@ struct value *integer_lstm(struct operation *op, struct value *x, bool batch_fir
     if (graph_failed(graph))
         return NULL;
 
-    struct quantization h = quantization_of(op, op->inputs[STATE_H]),
-                        y = quantization_of(op, output);
+    struct quantization h = quantization_of(op, op->inputs[STATE_H]);
+    struct quantization y = quantization_of(op, output);
     int whole_bits = cell_whole_bits(op);
     float clip = fmaxf(flat_f32(op->options, LSTM_OPTION_CELL_CLIP), 0);
     struct qlstm_attrs attrs = {

@@ -1,34 +1,16 @@
 /* Operators that run other subgraphs of the file. */
+#include "engine/import/child.h"
 #include "engine/import/tflite/operation.h"
 
 enum { BODY_MAX_ATTEMPTS = 4 }; /* before all sizes are left free */
 
-static struct value **new_values(struct graph *graph, size_t count)
-{
-    return graph_alloc(graph, count, sizeof(struct value *));
-}
-
 /* NULL on failure. */
 static struct value **stored_inputs(struct operation *op)
 {
-    struct value **values = new_values(op->graph, op->n_inputs);
+    struct value **values = values_new(op->graph, op->n_inputs);
     for (size_t i = 0; values && i < op->n_inputs; i++)
         values[i] = operation_input(op, i);
     return values;
-}
-
-static struct value *add_input_like(struct graph *child, const struct value *value,
-                                    const struct shape *shape)
-{
-    return graph_add_input(child, value->name ? value->name : "argument", value->type.dtype, shape,
-                           NULL);
-}
-
-static void add_results(struct graph *child, struct value *const *results, size_t count)
-{
-    for (size_t i = 0; results && i < count; i++)
-        graph_add_output(child, results[i] && results[i]->name ? results[i]->name : "result",
-                         results[i]);
 }
 
 static bool adopt_outcome(struct operation *op, const struct graph *child)
@@ -42,17 +24,17 @@ static struct graph *import_branch(struct operation *op, size_t field)
 {
     size_t count = op->n_inputs - 1;
     struct graph *child = graph_new_child(op->graph);
-    struct value **arguments = new_values(op->graph, count);
+    struct value **arguments = values_new(op->graph, count);
     if (graph_failed(op->graph))
         return NULL;
     for (size_t i = 0; i < count; i++) {
         struct value *argument = operation_input(op, 1 + i);
         struct shape shape = type_shape(&argument->type);
-        arguments[i] = add_input_like(child, argument, &shape);
+        arguments[i] = child_add_input(child, argument, &shape);
     }
     int32_t index = flat_i32(op->options, field, 0);
-    add_results(child, operation_call(op, child, index, arguments, count, op->n_outputs),
-                op->n_outputs);
+    child_add_results(child, operation_call(op, child, index, arguments, count, op->n_outputs),
+                      op->n_outputs);
     return adopt_outcome(op, child) ? child : NULL;
 }
 
@@ -82,8 +64,8 @@ static bool plan_loop(struct operation *op, struct loop_plan *plan)
 {
     size_t count = op->n_inputs;
     struct flat_table body = operation_subgraph(op, flat_i32(op->options, WHILE_BODY, 0));
-    struct flat_vector inputs = flat_vector(body, SUBGRAPH_INPUTS, sizeof(int32_t));
-    struct flat_vector outputs = flat_vector(body, SUBGRAPH_OUTPUTS, sizeof(int32_t));
+    struct flat_vector inputs = flat_i32s(body, SUBGRAPH_INPUTS);
+    struct flat_vector outputs = flat_i32s(body, SUBGRAPH_OUTPUTS);
     if (op->n_outputs != count || inputs.count != count || outputs.count != count)
         operation_refuse(op, ERROR_INVALID, "it and its body differ in their numbers of variables");
     *plan = (struct loop_plan){.count = count, .values = stored_inputs(op)};
@@ -107,28 +89,16 @@ static struct value *emit_condition(struct operation *op, struct graph *graph,
     return result ? result[0] : NULL;
 }
 
-/* Lets the shape vary wherever the type may not have it. Returns whether that changed anything. */
-static bool widen(struct shape *shape, const struct type *type, bool gives_up)
-{
-    struct shape before = *shape;
-    if (shape->rank != type->rank)
-        *shape = (struct shape){.rank = RANK_UNKNOWN};
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (gives_up || !dim_is(type->dims[axis], shape->dims[axis]))
-            shape->dims[axis] = -1;
-    return !shape_equal(&before, shape);
-}
-
 /* False if the carried variables came out in shapes that the plan did not allow, and now does. */
 static bool try_body(struct operation *op, struct loop_plan *plan, struct graph *body,
                      bool gives_up)
 {
-    struct value **variables = new_values(body, plan->count);
+    struct value **variables = values_new(body, plan->count);
     graph_add_input(body, "iteration", DTYPE_I64, &(struct shape){0}, NULL);
     graph_add_input(body, "condition", DTYPE_BOOL, &(struct shape){0}, NULL);
     for (size_t i = 0; variables && i < plan->count; i++) {
         size_t at = plan->order[i];
-        variables[at] = add_input_like(body, plan->values[at], &plan->shapes[at]);
+        variables[at] = child_add_input(body, plan->values[at], &plan->shapes[at]);
     }
     int32_t index = flat_i32(op->options, WHILE_BODY, 0);
     variables = operation_call(op, body, index, variables, plan->count, plan->count);
@@ -137,8 +107,11 @@ static bool try_body(struct operation *op, struct loop_plan *plan, struct graph 
     bool fits = true;
     for (size_t i = 0; i < plan->n_carried && !graph_failed(body); i++) {
         size_t at = plan->order[i];
-        add_results(body, &variables[at], 1);
-        fits &= !widen(&plan->shapes[at], &variables[at]->type, gives_up);
+        child_add_results(body, &variables[at], 1);
+        struct shape sizes = type_shape(&variables[at]->type);
+        if (gives_up)
+            child_hide_sizes(&sizes);
+        fits &= !child_widen_shape(&plan->shapes[at], &sizes);
     }
     return fits || graph_failed(body);
 }
@@ -152,7 +125,7 @@ static struct graph *import_body(struct operation *op, struct loop_plan *plan)
         if (body && try_body(op, plan, body, attempt >= BODY_MAX_ATTEMPTS))
             return adopt_outcome(op, body) ? body : NULL;
         if (body)
-            graph_free(graph_adopt(body, &op->graph->error));
+            child_discard(op->graph, body);
     }
     return NULL;
 }
@@ -161,11 +134,10 @@ static void lower_while(struct operation *op)
 {
     struct graph *graph = op->graph;
     struct loop_plan plan;
-    struct value **inputs = new_values(graph, LOOP_CARRIED + op->n_inputs);
+    struct value **inputs = values_new(graph, LOOP_CARRIED + op->n_inputs);
     if (!plan_loop(op, &plan))
         return;
-    inputs[LOOP_LIMIT] =
-        graph_constant(graph, DTYPE_I64, &(struct shape){0}, &(int64_t){INT64_MAX});
+    inputs[LOOP_LIMIT] = emit_i64(graph, INT64_MAX);
     inputs[LOOP_CONDITION] = emit_condition(op, graph, plan.values);
     for (size_t i = 0; i < plan.count; i++)
         inputs[LOOP_CARRIED + i] = plan.values[plan.order[i]];

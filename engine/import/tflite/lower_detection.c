@@ -107,8 +107,8 @@ static bool read_detector(struct operation *op, struct detector *detector)
 
 static struct value *take_columns(struct graph *graph, struct value *x, int64_t begin, int64_t end)
 {
-    struct value *starts = emit_ints(graph, INTS(begin)), *ends = emit_ints(graph, INTS(end));
-    return graph_emit(graph, &op_slice, NULL, x, starts, ends, emit_ints(graph, INTS(-1)));
+    struct value *start = size_fixed(graph, begin);
+    return slice_between(graph, x, -1, start, size_fixed(graph, end));
 }
 
 /* Half of the offsets, the centre's or the sizes', divided by their scales. */
@@ -131,7 +131,7 @@ static struct value *decode_boxes(struct operation *op, const struct detector *d
     struct value *centre =
         emit_binary(graph, BINARY_ADD, shift, take_columns(graph, anchors, 0, 2));
     struct value *growth = emit_unary(graph, UNARY_EXP, unscaled_pair(graph, detector, offsets, 2));
-    struct value *half = emit_binary(graph, BINARY_MUL, sizes, graph_scalar_f32(graph, 0.5F));
+    struct value *half = emit_scaled(graph, sizes, 0.5F);
     half = emit_binary(graph, BINARY_MUL, growth, half);
     struct value *low = emit_binary(graph, BINARY_SUB, centre, half);
     struct value *high = emit_binary(graph, BINARY_ADD, centre, half);
@@ -143,7 +143,7 @@ static struct node *suppress(struct graph *graph, const struct detector *detecto
 {
     /* Here a score may equal the threshold. */
     struct value *inputs[] = {boxes, emit_transpose(graph, scores, INTS(0, 2, 1)),
-                              indexing_number(graph, limit),
+                              emit_i64(graph, limit),
                               graph_scalar_f32(graph, detector->max_overlap),
                               graph_scalar_f32(graph, nextafterf(detector->min_score, -INFINITY))};
     return graph_add_node(graph, &op_suppress, NULL, inputs, COUNT_OF(inputs), 3);
@@ -151,7 +151,7 @@ static struct node *suppress(struct graph *graph, const struct detector *detecto
 
 static struct node *top_k(struct graph *graph, struct value *x, int64_t k)
 {
-    struct value *inputs[] = {x, indexing_number(graph, k)};
+    struct value *inputs[] = {x, emit_i64(graph, k)};
     return graph_add_node(graph, &op_topk, &(struct topk_attrs){.axis = -1}, inputs, 2, 2);
 }
 
@@ -168,8 +168,7 @@ static struct value *join_inner_axes(struct graph *graph, struct value *x)
     if (!x)
         return NULL;
     int64_t sizes[] = {0, type_span(&x->type, 1, 3).size, x->type.dims[3].size};
-    struct value *list = graph_vector_i64(graph, sizes, (size_t)x->type.rank - 1);
-    return graph_emit(graph, &op_reshape, &(struct reshape_attrs){.zero_copies = true}, x, list);
+    return reshape_keeping(graph, x, (struct ints){(size_t)x->type.rank - 1, sizes});
 }
 
 /* The fast way: boxes compete by their best class's score. */
@@ -198,7 +197,7 @@ static struct detections detect_per_class(struct graph *graph, const struct dete
     struct node *found = suppress(graph, detector, boxes, scores, room);
     if (!found)
         return (struct detections){0};
-    struct value *counts = found->outputs[COUNTS], *per_class = indexing_number(graph, room);
+    struct value *counts = found->outputs[COUNTS], *per_class = emit_i64(graph, room);
     struct value *is_used = emit_binary(graph, BINARY_LESS, indexing_count_up(graph, per_class, 0),
                                         emit_unsqueeze(graph, counts, INTS(2)));
     struct value *all = graph_emit(graph, &op_where, NULL, is_used, found->outputs[CHOSEN_SCORES],
@@ -215,7 +214,7 @@ static struct detections detect_per_class(struct graph *graph, const struct dete
         pick_per_image(graph, join_inner_axes(graph, found->outputs[CHOSEN]), places),
         emit_unsqueeze(graph, emit_binary(graph, BINARY_DIV, places, per_class), INTS(2)),
         emit_unsqueeze(graph, top->outputs[0], INTS(2)),
-        emit_binary(graph, BINARY_MIN, total, indexing_number(graph, k)),
+        emit_binary(graph, BINARY_MIN, total, emit_i64(graph, k)),
     };
 }
 
@@ -247,7 +246,7 @@ static void lower_detection_post_process(struct operation *op)
         return;
 
     const struct dim *sizes = found.scores->type.dims;
-    struct value *ranks = indexing_count_up(graph, indexing_number(graph, sizes[1].size), 1);
+    struct value *ranks = indexing_count_up(graph, emit_i64(graph, sizes[1].size), 1);
     struct value *is_used =
         emit_binary(graph, BINARY_LESS, ranks, emit_unsqueeze(graph, found.count, INTS(2)));
     boxes = emit_unsqueeze(graph, pick_per_image(graph, boxes, found.boxes), INTS(2));

@@ -40,7 +40,7 @@ static void lower_bucketize(struct operation *op)
     struct value *boundaries = graph_constant(graph, DTYPE_F32, &shape, list.bytes);
     struct value *x = operation_input(op, 0);
     if (dtype_is_integer(op->inputs[0]->dtype)) /* which TFLite compares as floats */
-        x = graph_emit(graph, &op_cast, &(struct cast_attrs){.to = DTYPE_F32}, x);
+        x = emit_cast(graph, x, DTYPE_F32);
     operation_output(op, 0, graph_emit(graph, &op_bucketize, NULL, x, boundaries));
 }
 
@@ -113,7 +113,7 @@ static void lower_scatter_nd(struct operation *op)
 {
     enum { INDICES, UPDATES, SIZES };
     struct graph *graph = op->graph;
-    struct value *zero = indexing_zero(graph, op->inputs[UPDATES]->dtype);
+    struct value *zero = emit_zero(graph, op->inputs[UPDATES]->dtype);
     struct value *zeros = graph_emit(graph, &op_expand, NULL, zero, operation_list(op, SIZES));
     struct scatter_attrs attrs = {.addressing.tuples = true, .combines = true, .kind = BINARY_ADD};
     struct value *y = graph_emit(graph, &op_scatter, &attrs, zeros, operation_input(op, INDICES),
@@ -145,9 +145,9 @@ static struct value *updated_places(struct operation *op, int axis, int n_after)
     struct value *length = indexing_size(graph, operation_input(op, 1), axis);
     struct value *size = indexing_size(graph, operation_input(op, 0), axis);
     struct value *starts = emit_cast(graph, operation_list(op, 2), DTYPE_I64);
-    struct value *start = graph_emit(graph, &op_gather, NULL, starts, indexing_number(graph, axis));
+    struct value *start = slice_at(graph, starts, 0, axis);
     start = emit_binary(graph, BINARY_MIN, start, emit_binary(graph, BINARY_SUB, size, length));
-    start = emit_binary(graph, BINARY_MAX, start, indexing_number(graph, 0));
+    start = emit_binary(graph, BINARY_MAX, start, emit_i64(graph, 0));
     return emit_binary(graph, BINARY_ADD, indexing_count_up(graph, length, n_after), start);
 }
 
@@ -183,10 +183,9 @@ static void lower_dynamic_update_slice(struct operation *op)
 static void lower_reverse(struct operation *op)
 {
     struct graph *graph = op->graph;
-    struct value *axes = operation_list(op, 1), *count = graph_emit(graph, &op_shape, NULL, axes);
-    struct value *back = graph_emit(graph, &op_expand, NULL, indexing_number(graph, -1), count);
-    struct value *ends =
-        graph_emit(graph, &op_expand, NULL, indexing_number(graph, INT64_MIN), count);
+    struct value *axes = operation_list(op, 1), *count = emit_shape(graph, axes);
+    struct value *back = graph_emit(graph, &op_expand, NULL, emit_i64(graph, -1), count);
+    struct value *ends = graph_emit(graph, &op_expand, NULL, emit_i64(graph, INT64_MIN), count);
     struct value *y =
         graph_emit(graph, &op_slice, NULL, operation_input(op, 0), back, ends, axes, back);
     operation_output_moved(op, 0, y, op->inputs[0]);
@@ -235,7 +234,7 @@ static void lower_select(struct operation *op)
 static void lower_where(struct operation *op)
 {
     struct graph *graph = op->graph;
-    struct value *x = operation_input(op, 0), *sizes = graph_emit(graph, &op_shape, NULL, x);
+    struct value *x = operation_input(op, 0), *sizes = emit_shape(graph, x);
     store_indices(op, 0, indexing_coordinates(graph, indexing_nonzero(graph, x), sizes, 0));
 }
 

@@ -11,14 +11,10 @@ enum { INPUT_X, INPUT_FILTER, INPUT_BIAS };
 static struct window read_window(struct operation *op)
 {
     enum { PADDING, STRIDE_W, STRIDE_H };
-    enum { SAME, VALID };
-    uint8_t padding = flat_u8(op->options, PADDING);
-    if (padding > VALID)
-        operation_refuse(op, ERROR_UNSUPPORTED, "padding number %d", padding);
     return (struct window){
         .strides = {flat_i32(op->options, STRIDE_H, 0), flat_i32(op->options, STRIDE_W, 0)},
         .dilations = {1, 1},
-        .padding = padding == SAME ? PADDING_SAME_UPPER : PADDING_EXPLICIT,
+        .padding = operation_padding(op, flat_u8(op->options, PADDING)),
     };
 }
 
@@ -32,14 +28,6 @@ static bool check_product_types(struct operation *op)
         operation_refuse(op, ERROR_UNSUPPORTED, "%s input, %s weights and %s output", dtype_name(x),
                          dtype_name(filter), dtype_name(op->outputs[0]->dtype));
     return !graph_failed(op->graph);
-}
-
-static bool check_filter_rank(struct operation *op, int wanted)
-{
-    int rank = operation_rank(op, INPUT_FILTER);
-    if (rank != wanted)
-        operation_refuse(op, ERROR_INVALID, "the filter has rank %d, not %d", rank, wanted);
-    return rank == wanted;
 }
 
 static void check_filter_scales(struct operation *op, int channel_axis)
@@ -57,13 +45,9 @@ static void check_filter_scales(struct operation *op, int channel_axis)
                          type_text(type).text, count, (int)affine->axis);
 
     /* TensorFlow Lite honours an int8 filter's zero point only in a dense layer with one scale. */
-    if (filter->dtype == DTYPE_U8 || (type->rank == 2 && count == 1))
-        return;
-    const int8_t *zero_points = value_data(affine->zero_point);
-    for (size_t i = 0; i < count && !graph_failed(op->graph); i++)
-        if (zero_points[i])
-            operation_refuse(op, ERROR_INVALID, "an int8 filter's zero point must be 0, not %d",
-                             zero_points[i]);
+    bool may_have_zero_point = filter->dtype == DTYPE_U8 || (type->rank == 2 && count == 1);
+    if (!may_have_zero_point && !affine_is_symmetric(affine))
+        operation_refuse(op, ERROR_INVALID, "an int8 filter's zero point must be 0");
 }
 
 /* The bias is added to the integer sums, so it is in their units whatever it declares. */
@@ -110,13 +94,15 @@ static void emit_layer(struct operation *op, const struct conv_attrs *attrs, str
         if (!affine_prepare(op, op->inputs[INPUT_FILTER]))
             return;
         check_filter_scales(op, channel_axis);
-        struct hybrid_layer layer = {*attrs,
-                                     op->inputs[INPUT_FILTER],
-                                     x,
-                                     filter,
-                                     bias,
-                                     has_asymmetric_input(op, filter),
-                                     activation_bounds(op, activation)};
+        struct hybrid_layer layer = {
+            .conv = *attrs,
+            .weights = op->inputs[INPUT_FILTER],
+            .x = x,
+            .filter = filter,
+            .bias = bias,
+            .asymmetric = has_asymmetric_input(op, filter),
+            .activation = activation_bounds(op, activation),
+        };
         operation_output(op, 0, hybrid_emit_layer(op, &layer));
         return;
     }
@@ -145,7 +131,7 @@ static void lower_conv(struct operation *op)
     struct conv_attrs attrs = {.window = read_window(op)};
     attrs.window.dilations[0] = flat_i32(op->options, DILATION_H + depthwise, 1);
     attrs.window.dilations[1] = flat_i32(op->options, DILATION_W + depthwise, 1);
-    if (!check_filter_rank(op, 4))
+    if (!operation_has_rank(op, INPUT_FILTER, 4))
         return;
 
     struct value *filter = operation_input(op, INPUT_FILTER);
@@ -168,10 +154,8 @@ static struct value *as_matrix(struct graph *graph, struct value *x, struct valu
     if (dim_is_const(depth))
         return emit_reshape(graph, x, INTS(-1, depth.size));
 
-    struct value *shape = graph_emit(graph, &op_shape, NULL, filter);
-    struct value *columns = graph_emit(graph, &op_gather, NULL, shape, emit_ints(graph, INTS(1)));
-    struct value *sizes = graph_emit(graph, &op_concat, NULL, emit_ints(graph, INTS(-1)), columns);
-    return graph_emit(graph, &op_reshape, NULL, x, sizes);
+    struct value *columns = size_of(graph, filter, 1);
+    return reshape_to(graph, x, sizes_join(graph, size_fixed(graph, -1), columns));
 }
 
 static void lower_fully_connected(struct operation *op)
@@ -180,7 +164,7 @@ static void lower_fully_connected(struct operation *op)
     enum { ACTIVATION, WEIGHTS_FORMAT, KEEP_NUM_DIMS };
     if (flat_u8(op->options, WEIGHTS_FORMAT))
         operation_refuse(op, ERROR_UNSUPPORTED, "shuffled weights");
-    if (!check_filter_rank(op, 2))
+    if (!operation_has_rank(op, INPUT_FILTER, 2))
         return;
     struct value *x = operation_input(op, INPUT_X), *filter = operation_input(op, INPUT_FILTER);
     if (!flat_u8(op->options, KEEP_NUM_DIMS))
@@ -198,14 +182,7 @@ static struct value *matmul_operand(struct operation *op, size_t index, bool swa
         operation_refuse(op, ERROR_INVALID, "input %zu has rank %d, below 2", index, rank);
         return NULL;
     }
-    if (!swapped)
-        return x;
-    int64_t perm[MAX_RANK];
-    for (int axis = 0; axis < rank - 2; axis++)
-        perm[axis] = axis;
-    perm[rank - 2] = rank - 1;
-    perm[rank - 1] = rank - 2;
-    return emit_transpose(op->graph, x, (struct ints){(size_t)rank, perm});
+    return swapped ? emit_swap_axes(op->graph, x, rank - 2, rank - 1) : x;
 }
 
 static void lower_batch_matmul(struct operation *op)
@@ -213,16 +190,21 @@ static void lower_batch_matmul(struct operation *op)
     enum { SWAPS_A, SWAPS_B, ASYMMETRIC };
     struct graph *graph = op->graph;
     struct tflite_tensor *weights = op->inputs[INPUT_FILTER];
-    bool has_bytes = dtype_is_byte_integer(weights->dtype),
-         hybrid = is_hybrid(op->inputs[0], weights);
+    bool has_bytes = dtype_is_byte_integer(weights->dtype);
+    bool hybrid = is_hybrid(op->inputs[0], weights);
     bool is_dense = has_bytes && weights->value->is_constant && weights->value->type.rank == 2;
     if (!check_product_types(op) || (has_bytes && !affine_prepare_single(op, weights)))
         return;
     struct value *a = matmul_operand(op, 0, flat_u8(op->options, SWAPS_A));
     struct value *b = matmul_operand(op, 1, !!flat_u8(op->options, SWAPS_B) != is_dense);
     struct hybrid_layer layer = {
-        {.groups = 1},        weights, a, b, NULL, flat_u8(op->options, ASYMMETRIC),
-        {-INFINITY, INFINITY}};
+        .conv.groups = 1,
+        .weights = weights,
+        .x = a,
+        .filter = b,
+        .asymmetric = flat_u8(op->options, ASYMMETRIC),
+        .activation = {-INFINITY, INFINITY},
+    };
     if (is_dense && hybrid) {
         operation_output(op, 0, hybrid_emit_layer(op, &layer));
     } else if (is_dense) {
@@ -236,22 +218,38 @@ static void lower_batch_matmul(struct operation *op)
     }
 }
 
-static void lower_pool(struct operation *op)
+enum { POOL_KERNEL_W = 3, POOL_KERNEL_H, POOL_ACTIVATION };
+
+static struct pool_attrs read_pool(struct operation *op)
 {
-    enum { KERNEL_W = 3, KERNEL_H, ACTIVATION };
-    struct pool_attrs attrs = {
+    return (struct pool_attrs){
         .kind = (enum pool_kind)op->row->variant,
-        .kernel = {flat_i32(op->options, KERNEL_H, 0), flat_i32(op->options, KERNEL_W, 0)},
+        .kernel = {flat_i32(op->options, POOL_KERNEL_H, 0),
+                   flat_i32(op->options, POOL_KERNEL_W, 0)},
         .window = read_window(op),
     };
+}
+
+static void lower_pool(struct operation *op)
+{
+    struct pool_attrs attrs = read_pool(op);
     /* The reference kernels average the stored integers, so ties round by their sign. */
     bool stored = affine_agree(op->inputs[0], op->outputs[0]) && op->inputs[0]->dtype != DTYPE_I16;
     struct value *x = stored ? operation_input(op, 0) : operation_real_input(op, 0);
     struct value *y = graph_emit(op->graph, &op_pool, &attrs, x);
     if (stored)
-        operation_stored_output(op, y, flat_u8(op->options, ACTIVATION));
+        operation_stored_output(op, y, flat_u8(op->options, POOL_ACTIVATION));
     else
-        operation_real_output(op, y, flat_u8(op->options, ACTIVATION));
+        operation_real_output(op, y, flat_u8(op->options, POOL_ACTIVATION));
+}
+
+static void lower_l2_pool(struct operation *op)
+{
+    struct pool_attrs attrs = read_pool(op);
+    struct value *squares = emit_square(op->graph, operation_real_input(op, 0));
+    struct value *mean = graph_emit(op->graph, &op_pool, &attrs, squares);
+    operation_real_output(op, emit_unary(op->graph, UNARY_SQRT, mean),
+                          flat_u8(op->options, POOL_ACTIVATION));
 }
 
 static bool is_text(struct flex_value value, const char *text)
@@ -262,8 +260,8 @@ static bool is_text(struct flex_value value, const char *text)
 
 static void lower_downsample(struct operation *op)
 {
-    struct flex_value scale = operation_custom_option(op, "scale"),
-                      layout = operation_custom_option(op, "layout");
+    struct flex_value scale = operation_custom_option(op, "scale");
+    struct flex_value layout = operation_custom_option(op, "layout");
     struct downsample_attrs attrs = {
         .scale = scale.kind == FLEX_ABSENT ? 2 : scale.integer,
         .channels_first = is_text(layout, "NCHW"),
@@ -281,6 +279,7 @@ const struct lowering layer_lowerings[] = {
     {"CONV_2D", lower_conv, 2, 3, .options = OPTIONS_CONV},
     {"DEPTHWISE_CONV_2D", lower_conv, 2, 3, .options = OPTIONS_DEPTHWISE},
     {"FULLY_CONNECTED", lower_fully_connected, 2, 3, .options = OPTIONS_FULLY_CONNECTED},
+    {"L2_POOL_2D", lower_l2_pool, 1, 1, .options = OPTIONS_POOL, .variant = POOL_MEAN},
     {"MAX_POOL_2D", lower_pool, 1, 1, .options = OPTIONS_POOL, .variant = POOL_MAX},
     {"custom operator Downsample", lower_downsample, 1, 1, .options = OPTIONS_NONE},
     {0},

@@ -53,11 +53,6 @@ static void lower_rsqrt(struct operation *op)
     operation_real_output(op, emit_unary(op->graph, UNARY_RECIPROCAL, root), FUSED_NONE);
 }
 
-static struct value *emit_square(struct graph *graph, struct value *x)
-{
-    return emit_binary(graph, BINARY_MUL, x, x);
-}
-
 static void lower_square(struct operation *op)
 {
     operation_real_output(op, emit_square(op->graph, operation_real_input(op, 0)), FUSED_NONE);
@@ -104,15 +99,9 @@ static void lower_floor_div(struct operation *op)
     operation_real_output(op, is_integer ? y : emit_unary(graph, UNARY_FLOOR, y), FUSED_NONE);
 }
 
-static struct value *constant_like(struct graph *graph, const struct value *x, int64_t number)
-{
-    struct value *wide = graph_constant(graph, DTYPE_I64, &(struct shape){0}, &number);
-    return emit_cast(graph, wide, x->type.dtype);
-}
-
 static struct value *emit_is_negative(struct graph *graph, struct value *x)
 {
-    return x ? emit_binary(graph, BINARY_LESS, x, constant_like(graph, x, 0)) : NULL;
+    return x ? emit_binary(graph, BINARY_LESS, x, emit_zero(graph, x->type.dtype)) : NULL;
 }
 
 /* A zero shows its sign in its reciprocal. */
@@ -134,9 +123,8 @@ static void lower_atan2(struct operation *op)
     struct value *angle = emit_unary(
         graph, UNARY_ATAN, graph_emit(graph, &op_where, NULL, are_equal, diagonal, slope));
 
-    struct value *half_turn = graph_constant(graph, DTYPE_F64, &(struct shape){0}, &(double){M_PI});
-    struct value *mirrored =
-        emit_binary(graph, BINARY_SUB, emit_cast(graph, half_turn, x->type.dtype), angle);
+    struct value *half_turn = emit_number_like(graph, x, M_PI);
+    struct value *mirrored = emit_binary(graph, BINARY_SUB, half_turn, angle);
     angle = graph_emit(graph, &op_where, NULL, emit_has_sign_bit(graph, x), mirrored, angle);
     mirrored = emit_unary(graph, UNARY_NEG, angle);
     operation_output(
@@ -153,7 +141,7 @@ static void lower_right_shift(struct operation *op)
         operation_refuse(op, ERROR_INVALID, "it shifts integers, not %s", dtype_name(dtype));
     float last_bit = (float)(8 * dtype_size(dtype) - 1);
     struct value *count = emit_clamp(graph, operation_input(op, 1), 0, last_bit);
-    struct value *signs = emit_binary(graph, BINARY_SUB, constant_like(graph, x, 0),
+    struct value *signs = emit_binary(graph, BINARY_SUB, emit_zero(graph, x->type.dtype),
                                       emit_cast(graph, emit_is_negative(graph, x), dtype));
     struct value *y = emit_cast(graph, emit_binary(graph, BINARY_XOR, x, signs), DTYPE_U64);
     y = emit_binary(graph, BINARY_SHIFT_RIGHT, y, emit_cast(graph, count, DTYPE_U64));
@@ -168,7 +156,7 @@ static void lower_add_n(struct operation *op)
     operation_real_output(op, sum, FUSED_NONE);
 }
 
-static void lower_select(struct operation *op)
+static void lower_select_v2(struct operation *op)
 {
     struct value *a = operation_real_input(op, 1);
     struct value *b = operation_real_input(op, 2);
@@ -182,8 +170,7 @@ static void lower_softmax(struct operation *op)
     struct softmax_attrs attrs = {.axis = -1, .log = op->row->options != OPTIONS_SOFTMAX};
     float beta = attrs.log ? 1 : flat_f32(op->options, BETA);
     struct value *x = operation_real_input(op, 0);
-    if (beta != 1)
-        x = emit_binary(op->graph, BINARY_MUL, x, graph_scalar_f32(op->graph, beta));
+    x = emit_scaled(op->graph, x, beta);
     operation_real_output(op, graph_emit(op->graph, &op_softmax, &attrs, x), FUSED_NONE);
 }
 
@@ -315,7 +302,7 @@ const struct lowering math_lowerings[] = {
     {"RIGHT_SHIFT", lower_right_shift, 2, 2, .options = OPTIONS_NONE},
     {"ROUND", lower_unary, 1, 1, .variant = UNARY_ROUND},
     {"RSQRT", lower_rsqrt, 1, 1, .options = OPTIONS_NONE},
-    {"SELECT_V2", lower_select, 3, 3, .options = OPTIONS_NONE},
+    {"SELECT_V2", lower_select_v2, 3, 3, .options = OPTIONS_NONE},
     {"SIGN", lower_unary, 1, 1, .variant = UNARY_SIGN},
     {"SIN", lower_unary, 1, 1, .variant = UNARY_SIN},
     {"SOFTMAX", lower_softmax, 1, 1, .options = OPTIONS_SOFTMAX},

@@ -14,11 +14,6 @@ struct direction {
     size_t parameters, states; /* the first input of each */
 };
 
-static struct tflite_tensor *input_at(const struct operation *op, size_t index)
-{
-    return index < op->n_inputs ? op->inputs[index] : NULL;
-}
-
 void recurrent_refuse_inputs(struct operation *op, size_t begin, size_t end, const char *what)
 {
     for (size_t i = begin; i < end; i++) {
@@ -31,7 +26,7 @@ void recurrent_refuse_inputs(struct operation *op, size_t begin, size_t end, con
 
 struct tflite_tensor *recurrent_parameter(struct operation *op, size_t index)
 {
-    struct tflite_tensor *tensor = input_at(op, index);
+    struct tflite_tensor *tensor = operation_tensor(op, index);
     if (!tensor)
         operation_refuse(op, ERROR_INVALID, "input %zu is missing", index);
     return tensor;
@@ -61,7 +56,6 @@ static struct value *join_gates(struct operation *op, size_t first, size_t n_gat
 
 static struct unary read_activation(struct operation *op, size_t field)
 {
-    enum { FUSED_TANH = 4 };
     uint8_t activation = flat_u8(op->options, field);
     if (activation == FUSED_NONE || activation == FUSED_TANH)
         return (struct unary){.kind = activation ? UNARY_TANH : UNARY_NONE};
@@ -71,7 +65,7 @@ static struct unary read_activation(struct operation *op, size_t field)
 
 struct value *recurrent_read_state(struct operation *op, size_t index, bool batch_first)
 {
-    struct tflite_tensor *state = input_at(op, index);
+    struct tflite_tensor *state = operation_tensor(op, index);
     if (!state || !state->is_variable) {
         operation_refuse(op, ERROR_INVALID, "input %zu is not a variable tensor", index);
         return NULL;
@@ -128,10 +122,10 @@ static struct value *emit_lstm(struct operation *op, struct direction direction,
     if (op->inputs[INPUT_X]->dtype == DTYPE_I8 && op->row->options != OPTIONS_BIDIRECTIONAL_LSTM)
         return integer_lstm(op, x, direction.attrs.batch_first);
 
-    bool is_coupled = !input_at(op, first + LSTM_WEIGHTS);
+    bool is_coupled = !operation_tensor(op, first + LSTM_WEIGHTS);
     struct value *inputs[RECURRENT_PEEPHOLES + 1] = {x};
     inputs[RECURRENT_WEIGHTS] = join_gates(op, first + LSTM_RECURRENT, 4, is_coupled);
-    if (input_at(op, first + LSTM_PEEPHOLES + 2))
+    if (operation_tensor(op, first + LSTM_PEEPHOLES + 2))
         inputs[RECURRENT_PEEPHOLES] = join_gates(op, first + LSTM_PEEPHOLES, 3, is_coupled);
     struct value *weights = join_gates(op, first + LSTM_WEIGHTS, 4, is_coupled);
     struct value *bias = join_gates(op, first + LSTM_BIASES, 4, is_coupled);

@@ -32,7 +32,7 @@ static void lower_reshape(struct operation *op)
     enum { NEW_SHAPE };
     struct value *sizes = operation_input(op, 1);
     if (!sizes || (sizes->type.rank != 1 && flat_has(op->options, NEW_SHAPE))) {
-        struct flat_vector list = flat_vector(op->options, NEW_SHAPE, sizeof(int32_t));
+        struct flat_vector list = flat_i32s(op->options, NEW_SHAPE);
         /* Old converters wrote a scalar's shape as [0]. */
         if (list.count == 1 && flat_i32_at(list, 0) == 0)
             list.count = 0;
@@ -40,13 +40,13 @@ static void lower_reshape(struct operation *op)
     } else {
         sizes = operation_list(op, 1);
     }
-    store_view(op, graph_emit(op->graph, &op_reshape, NULL, operation_input(op, 0), sizes));
+    store_view(op, reshape_to(op->graph, operation_input(op, 0), sizes));
 }
 
 static void lower_squeeze(struct operation *op)
 {
     enum { SQUEEZE_DIMS };
-    struct flat_vector list = flat_vector(op->options, SQUEEZE_DIMS, sizeof(int32_t));
+    struct flat_vector list = flat_i32s(op->options, SQUEEZE_DIMS);
     struct value *axes = list.count ? operation_options_list(op, list) : NULL;
     store_view(op, graph_emit(op->graph, &op_squeeze, NULL, operation_input(op, 0), axes));
 }
@@ -75,7 +75,7 @@ static void lower_transpose(struct operation *op)
 
 static void store_shape(struct operation *op, struct value *x)
 {
-    struct value *sizes = graph_emit(op->graph, &op_shape, NULL, x);
+    struct value *sizes = emit_shape(op->graph, x);
     if (op->outputs[0]->dtype == DTYPE_I32)
         sizes = emit_cast(op->graph, sizes, DTYPE_I32);
     operation_output(op, 0, sizes);
@@ -89,7 +89,7 @@ static void lower_shape(struct operation *op)
 /* Expand checks the sizes, and keeps what is known of them at load. */
 static void lower_broadcast_args(struct operation *op)
 {
-    struct value *x = graph_constant(op->graph, DTYPE_U8, &(struct shape){0}, &(uint8_t){0});
+    struct value *x = emit_zero(op->graph, DTYPE_U8);
     for (size_t i = 0; i < 2; i++)
         x = graph_emit(op->graph, &op_expand, NULL, x, operation_input(op, i));
     store_shape(op, x);
@@ -104,12 +104,10 @@ static void lower_rank(struct operation *op)
 static void lower_zeros_like(struct operation *op)
 {
     struct graph *graph = op->graph;
-    struct tflite_tensor *like = operation_output_like(op);
-    struct value *zero =
-        tensor_is_quantized(like) && affine_prepare_single(op, like)
-            ? like->affine.zero_point
-            : graph_constant(graph, like->dtype, &(struct shape){0}, &(int64_t){0});
-    struct value *sizes = graph_emit(graph, &op_shape, NULL, operation_input(op, 0));
+    struct value *zero = operation_output_zero_point(op);
+    if (!zero)
+        zero = emit_zero(graph, op->inputs[0]->dtype);
+    struct value *sizes = emit_shape(graph, operation_input(op, 0));
     operation_output_moved(op, 0, graph_emit(graph, &op_expand, NULL, zero, sizes), op->inputs[0]);
 }
 
@@ -130,7 +128,7 @@ static void lower_broadcast(struct operation *op)
 
 static struct value *join_inputs(struct operation *op, int64_t axis, bool along_new_axis)
 {
-    struct value **parts = graph_alloc(op->graph, op->n_inputs, sizeof(struct value *));
+    struct value **parts = values_new(op->graph, op->n_inputs);
     if (!parts)
         return NULL;
     for (size_t i = 0; i < op->n_inputs; i++) {
@@ -189,12 +187,8 @@ static void emit_pad(struct operation *op, enum pad_mode mode, struct value *fil
 
 static void lower_pad(struct operation *op)
 {
-    struct tflite_tensor *like = operation_output_like(op);
-    struct value *fill = NULL;
-    if (operation_input(op, 2))
-        fill = operation_rescaled_input(op, 2);
-    else if (tensor_is_quantized(like) && affine_prepare_single(op, like))
-        fill = like->affine.zero_point;
+    struct value *fill =
+        operation_input(op, 2) ? operation_rescaled_input(op, 2) : operation_output_zero_point(op);
     emit_pad(op, PAD_CONSTANT, fill);
 }
 

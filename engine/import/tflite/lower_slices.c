@@ -45,9 +45,7 @@ static struct position axis_size(struct graph *graph, struct value *x, int axis)
 {
     if (dim_is_const(x->type.dims[axis]))
         return fixed(x->type.dims[axis].size);
-    struct value *sizes = graph_emit(graph, &op_shape, NULL, x);
-    return (struct position){
-        0, graph_emit(graph, &op_gather, NULL, sizes, emit_ints(graph, INTS(axis)))};
+    return (struct position){0, size_of(graph, x, axis)};
 }
 
 /* An element of a list whose type and length have been checked. */
@@ -111,9 +109,8 @@ static struct value *emit_ranges(struct graph *graph, struct value *x, const str
 static struct value *emit_pick(struct graph *graph, struct value *x, int64_t axis,
                                struct position place)
 {
-    struct value *index = place.value
-                              ? emit_squeeze(graph, place.value, INTS(0))
-                              : graph_constant(graph, DTYPE_I64, &(struct shape){0}, &place.number);
+    struct value *index =
+        place.value ? emit_squeeze(graph, place.value, INTS(0)) : emit_i64(graph, place.number);
     return graph_emit(graph, &op_gather, &(struct axis_attrs){axis}, x, index);
 }
 
@@ -310,8 +307,7 @@ static void require_size(struct operation *op, struct deal *deal, struct positio
     int rank = deal->x->type.rank;
     for (int axis = 0; axis < rank; axis++)
         sizes[axis] = axis == deal->axis ? size : axis_size(graph, deal->x, axis);
-    deal->x =
-        graph_emit(graph, &op_reshape, NULL, deal->x, join_positions(graph, sizes, (size_t)rank));
+    deal->x = reshape_to(graph, deal->x, join_positions(graph, sizes, (size_t)rank));
 }
 
 static void deal_parts(struct operation *op, struct deal *deal, const struct position *lengths)

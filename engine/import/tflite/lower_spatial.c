@@ -5,14 +5,6 @@
 #include "engine/import/spatial.h"
 #include "engine/import/tflite/hybrid.h"
 
-static bool check_rank(struct operation *op, size_t index, int wanted)
-{
-    int rank = operation_rank(op, index);
-    if (rank != wanted)
-        operation_refuse(op, ERROR_INVALID, "input %zu has rank %d, not %d", index, rank, wanted);
-    return !graph_failed(op->graph);
-}
-
 /* Stored integers are resized as they are, whatever the scales. */
 static void lower_resize(struct operation *op)
 {
@@ -31,7 +23,7 @@ static void lower_resize(struct operation *op)
     };
     if (aligns && centres)
         operation_refuse(op, ERROR_INVALID, "it has both align_corners and half_pixel_centers");
-    if (!check_rank(op, 0, 4))
+    if (!operation_has_rank(op, 0, 4))
         return;
 
     struct value *x = operation_input(op, 0), *sizes = operation_list(op, 1);
@@ -46,14 +38,6 @@ static void lower_resize(struct operation *op)
     operation_output_moved(op, 0, y, op->inputs[0]);
 }
 
-static enum padding read_padding(struct operation *op, int64_t number)
-{
-    enum { SAME, VALID };
-    if (number != SAME && number != VALID)
-        operation_refuse(op, ERROR_UNSUPPORTED, "padding number %" PRId64, number);
-    return number == SAME ? PADDING_SAME_UPPER : PADDING_EXPLICIT;
-}
-
 enum { CONV_3D_ACTIVATION = 4 };
 
 static struct sliding read_3d_sliding(struct operation *op)
@@ -66,7 +50,7 @@ static struct sliding read_3d_sliding(struct operation *op)
                     flat_i32(options, STRIDE_W, 0)},
         .dilations = {flat_i32(options, DILATION_D, 1), flat_i32(options, DILATION_H, 1),
                       flat_i32(options, DILATION_W, 1)},
-        .padding = read_padding(op, flat_u8(options, PADDING)),
+        .padding = operation_padding(op, flat_u8(options, PADDING)),
     };
 }
 
@@ -94,8 +78,8 @@ static void fit_pads(struct operation *op, struct sliding *s, int axis, struct d
         excess = out.size - in.size * stride;
     else if (!dim_same(dim_mul(in, dim_const(stride)), out))
         operation_refuse(op, ERROR_UNSUPPORTED, "an output size that varies freely");
-    int64_t last =
-        (excess % stride + stride - 1) % stride; /* the last output's place in a stride */
+    /* The last output's place in a stride. */
+    int64_t last = (excess % stride + stride - 1) % stride;
     s->before[axis] = s->padding == PADDING_EXPLICIT ? 0 : MAX(span - 1 - last, 0) / 2;
     s->after[axis] = span - stride - excess - s->before[axis];
 }
@@ -120,10 +104,8 @@ static struct value *quantized_phases(struct operation *op, const struct transpo
         return NULL;
     if (affine.scales.count > 1 && (affine.axis || layer->filter->dtype == DTYPE_U8))
         operation_refuse(op, ERROR_INVALID, "the filter's scales are not one per output channel");
-    const int8_t *zero_points = value_data(affine.zero_point);
-    for (size_t i = 0; layer->filter->dtype == DTYPE_I8 && i < affine.scales.count; i++)
-        if (zero_points[i])
-            operation_refuse(op, ERROR_INVALID, "an int8 filter's zero point must be 0");
+    if (layer->filter->dtype == DTYPE_I8 && !affine_is_symmetric(&affine))
+        operation_refuse(op, ERROR_INVALID, "an int8 filter's zero point must be 0");
 
     struct value *zero = affine.scales.count > 1 ? NULL : affine.zero_point;
     if (!zero) {
@@ -148,7 +130,7 @@ static struct value *float_phases(struct operation *op, const struct transposed_
     if (is_hybrid(layer->x, layer->filter)) {
         struct value *images = graph_emit(graph, &op_flatten, &(struct axis_attrs){1}, x);
         images = hybrid_round_rows(graph, images, true);
-        x = graph_emit(graph, &op_reshape, NULL, images, emit_sizes(graph, x, 0, MAX_RANK));
+        x = reshape_to(graph, images, sizes_between(graph, x, 0, MAX_RANK));
         weights = hybrid_real_weights(op, layer->filter, weights);
     }
     struct value *filter = emit_phase_filter(graph, phases, weights, NULL);
@@ -209,7 +191,7 @@ static void lower_transpose_conv(struct operation *op)
     } else {
         layer.sliding.strides[0] = flat_i32(op->options, STRIDE_H, 0);
         layer.sliding.strides[1] = flat_i32(op->options, STRIDE_W, 0);
-        layer.sliding.padding = read_padding(op, flat_u8(op->options, PADDING));
+        layer.sliding.padding = operation_padding(op, flat_u8(op->options, PADDING));
         layer.activation = flat_u8(op->options, ACTIVATION);
     }
     emit_transposed_layer(op, &layer);
@@ -227,12 +209,12 @@ static void lower_transpose_conv_bias(struct operation *op)
         return;
     }
     memcpy(&options, bytes.bytes, sizeof options);
-    struct flat_vector shape = flat_vector(op->outputs[0]->table, TENSOR_SHAPE, sizeof(int32_t));
+    struct flat_vector shape = flat_i32s(op->outputs[0]->table, TENSOR_SHAPE);
     struct transposed_layer layer = {
         .sliding = {.n_axes = 2,
                     .strides = {options.stride_h, options.stride_w},
                     .dilations = {1, 1},
-                    .padding = read_padding(op, (int64_t)options.padding - 1)},
+                    .padding = operation_padding(op, (int64_t)options.padding - 1)},
         .x = op->inputs[0],
         .filter = op->inputs[1],
         .weights = operation_input(op, 1),
@@ -244,10 +226,11 @@ static void lower_transpose_conv_bias(struct operation *op)
 
 static void lower_blocks(struct operation *op)
 {
-    int64_t block = flat_i32(op->options, 0, 0);
+    enum { BLOCK_SIZE };
+    int64_t block = flat_i32(op->options, BLOCK_SIZE, 0);
     struct depth_to_space_attrs attrs = {.block = {block, block, 1}, .groups = 1};
     struct value *x = operation_input(op, 0);
-    if (!check_rank(op, 0, 4))
+    if (!operation_has_rank(op, 0, 4))
         return;
     struct value *y = op->row->options == OPTIONS_SPACE_TO_DEPTH
                           ? emit_space_to_depth(op->graph, x, block, false)
@@ -263,7 +246,7 @@ static int count_block_axes(struct operation *op)
         operation_refuse(op, ERROR_UNSUPPORTED, "a block of %" PRId64 " axes", count);
     else if (operation_list_length(op, 2) != 2 * count)
         operation_refuse(op, ERROR_INVALID, "input 2 does not have two numbers for each axis");
-    return check_rank(op, 0, (int)count + 2) ? (int)count : 0;
+    return operation_has_rank(op, 0, (int)count + 2) ? (int)count : 0;
 }
 
 static struct value *block_side(struct operation *op, int index)
@@ -288,11 +271,9 @@ static struct value *pad_by_pairs(struct operation *op, struct value *x, int n_a
 static void lower_space_to_batch(struct operation *op)
 {
     struct graph *graph = op->graph;
-    struct tflite_tensor *like = operation_output_like(op);
-    bool has_zero = tensor_is_quantized(like) && affine_prepare_single(op, like);
+    struct value *fill = operation_output_zero_point(op);
     int n_axes = count_block_axes(op);
-    struct value *x = pad_by_pairs(op, operation_input(op, 0), n_axes, 1,
-                                   has_zero ? like->affine.zero_point : NULL);
+    struct value *x = pad_by_pairs(op, operation_input(op, 0), n_axes, 1, fill);
     for (int i = n_axes - 1; i >= 0; i--)
         x = emit_split_axis(graph, x, 1 + i, block_side(op, i), false);
     x = emit_transpose(graph, x, n_axes == 2 ? INTS(2, 4, 0, 1, 3, 5) : INTS(2, 0, 1, 3));
@@ -314,28 +295,6 @@ static void lower_batch_to_space(struct operation *op)
     operation_output_moved(op, 0, pad_by_pairs(op, x, n_axes, -1, NULL), op->inputs[0]);
 }
 
-static struct value *squared_input(struct operation *op)
-{
-    struct value *x = operation_real_input(op, 0);
-    return emit_binary(op->graph, BINARY_MUL, x, x);
-}
-
-static void lower_l2_pool(struct operation *op)
-{
-    enum { PADDING, STRIDE_W, STRIDE_H, KERNEL_W, KERNEL_H, ACTIVATION };
-    struct sliding sliding = {
-        .n_axes = 2,
-        .kernel = {flat_i32(op->options, KERNEL_H, 0), flat_i32(op->options, KERNEL_W, 0)},
-        .strides = {flat_i32(op->options, STRIDE_H, 0), flat_i32(op->options, STRIDE_W, 0)},
-        .dilations = {1, 1},
-        .padding = read_padding(op, flat_u8(op->options, PADDING)),
-    };
-    struct pool_attrs mean = {.kind = POOL_MEAN};
-    struct value *y = emit_sliding_pool(op->graph, &sliding, mean, squared_input(op));
-    operation_real_output(op, emit_unary(op->graph, UNARY_SQRT, y),
-                          flat_u8(op->options, ACTIVATION));
-}
-
 static void lower_response_normalization(struct operation *op)
 {
     enum { RADIUS, BIAS, ALPHA, BETA };
@@ -344,7 +303,8 @@ static void lower_response_normalization(struct operation *op)
     across.kernel[1] = 2 * (int64_t)flat_i32(op->options, RADIUS, 0) + 1;
     across.padding = PADDING_SAME_UPPER;
     /* The channels take the width's place, for the window to slide along them. */
-    struct value *sums = emit_transpose(graph, squared_input(op), INTS(0, 1, 3, 2));
+    struct value *squares = emit_square(graph, operation_real_input(op, 0));
+    struct value *sums = emit_transpose(graph, squares, INTS(0, 1, 3, 2));
     sums = emit_sliding_pool(graph, &across, (struct pool_attrs){.kind = POOL_SUM}, sums);
     sums = emit_transpose(graph, sums, INTS(0, 1, 3, 2));
 
@@ -362,7 +322,6 @@ const struct lowering spatial_lowerings[] = {
     {"CONV_3D", lower_conv_3d, 2, 3, .options = OPTIONS_CONV_3D},
     {"CONV_3D_TRANSPOSE", lower_transpose_conv, 3, 4, .options = OPTIONS_CONV_3D},
     {"DEPTH_TO_SPACE", lower_blocks, 1, 1, .options = OPTIONS_DEPTH_TO_SPACE},
-    {"L2_POOL_2D", lower_l2_pool, 1, 1, .options = OPTIONS_POOL},
     {"LOCAL_RESPONSE_NORMALIZATION", lower_response_normalization, 1, 1, .options = OPTIONS_LRN},
     {"RESIZE_BILINEAR", lower_resize, 2, 2, .options = OPTIONS_RESIZE_BILINEAR,
      .variant = RESIZE_LINEAR},

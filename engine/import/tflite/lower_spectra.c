@@ -1,16 +1,10 @@
 /* Operators that make or take complex numbers, whose two parts are kept as a tensor each. */
 #include "engine/import/tflite/operation.h"
 
-static struct value *emit_part(struct graph *graph, struct value *pairs, int64_t part)
-{
-    struct value *index = graph_constant(graph, DTYPE_I64, &(struct shape){0}, &part);
-    return graph_emit(graph, &op_gather, &(struct axis_attrs){-1}, pairs, index);
-}
-
 static struct value *emit_transform(struct graph *graph, struct value *x, struct dim length,
                                     bool onesided)
 {
-    struct value *size = graph_constant(graph, DTYPE_I64, &(struct shape){0}, &length.size);
+    struct value *size = emit_i64(graph, length.size);
     return graph_emit(graph, &op_fourier, &(struct fourier_attrs){.onesided = onesided}, x, size);
 }
 
@@ -31,15 +25,11 @@ static void lower_rfft2d(struct operation *op)
     struct value *x = operation_input(op, 0);
     struct value *y = emit_transform(graph, emit_unsqueeze(graph, x, INTS(-1)), width, true);
     if (y && !(dim_is(height, 1) && dim_is(x->type.dims[rank - 2], 1))) {
-        int64_t perm[MAX_RANK];
-        for (int axis = 0; axis <= rank; axis++)
-            perm[axis] = axis + (axis == rank - 2) - (axis == rank - 1);
-        struct ints swap = {(size_t)rank + 1, perm};
-        y = emit_transform(graph, emit_transpose(graph, y, swap), height, false);
-        y = emit_transpose(graph, y, swap);
+        y = emit_transform(graph, emit_swap_axes(graph, y, rank - 2, rank - 1), height, false);
+        y = emit_swap_axes(graph, y, rank - 2, rank - 1);
     }
-    operation_output(op, 0, emit_part(graph, y, 0));
-    op->outputs[0]->imaginary->value = emit_part(graph, y, 1);
+    operation_output(op, 0, slice_at(graph, y, -1, 0));
+    op->outputs[0]->imaginary->value = slice_at(graph, y, -1, 1);
 }
 
 enum { PART_REAL, PART_IMAGINARY, PART_MAGNITUDE };
@@ -56,8 +46,8 @@ static void lower_part(struct operation *op)
         operation_output(op, 0, op->row->variant == PART_REAL ? real : imaginary);
         return;
     }
-    real = emit_binary(graph, BINARY_MUL, real, real);
-    imaginary = emit_binary(graph, BINARY_MUL, imaginary, imaginary);
+    real = emit_square(graph, real);
+    imaginary = emit_square(graph, imaginary);
     operation_output(
         op, 0, emit_unary(graph, UNARY_SQRT, emit_binary(graph, BINARY_ADD, real, imaginary)));
 }

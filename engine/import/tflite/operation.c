@@ -1,5 +1,6 @@
 #include "engine/import/tflite/operation.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -20,9 +21,15 @@ bool operation_charge(struct operation *op, size_t size_bytes)
     return !graph_failed(op->graph);
 }
 
+struct tflite_tensor *operation_tensor(const struct operation *op, size_t index)
+{
+    return index < op->n_inputs ? op->inputs[index] : NULL;
+}
+
 struct value *operation_input(const struct operation *op, size_t index)
 {
-    return index < op->n_inputs && op->inputs[index] ? op->inputs[index]->value : NULL;
+    const struct tflite_tensor *tensor = operation_tensor(op, index);
+    return tensor ? tensor->value : NULL;
 }
 
 struct value *operation_list(struct operation *op, size_t index)
@@ -51,6 +58,14 @@ int operation_rank(struct operation *op, size_t index)
     return rank;
 }
 
+bool operation_has_rank(struct operation *op, size_t index, int wanted)
+{
+    int rank = operation_rank(op, index);
+    if (rank != wanted)
+        operation_refuse(op, ERROR_INVALID, "input %zu has rank %d, not %d", index, rank, wanted);
+    return !graph_failed(op->graph);
+}
+
 int64_t operation_list_length(struct operation *op, size_t index)
 {
     const struct type *type = &op->inputs[index]->value->type;
@@ -60,6 +75,14 @@ int64_t operation_list_length(struct operation *op, size_t index)
     else if (!type_is_static(type))
         operation_refuse(op, ERROR_UNSUPPORTED, "the length of input %zu varies", index);
     return graph_failed(op->graph) ? -1 : type_span(type, 0, type->rank).size;
+}
+
+enum padding operation_padding(struct operation *op, int64_t number)
+{
+    enum { SAME, VALID };
+    if (number != SAME && number != VALID)
+        operation_refuse(op, ERROR_UNSUPPORTED, "padding number %" PRId64, number);
+    return number == SAME ? PADDING_SAME_UPPER : PADDING_EXPLICIT;
 }
 
 struct flex_value operation_custom_option(struct operation *op, const char *key)

@@ -2,10 +2,10 @@
  *
  * As in graph.h, failure is sticky, and whatever takes or gives a value takes or gives NULL. */
 #pragma once
+#include "engine/import/sizes.h"
 #include "engine/import/tflite/flexbuffer.h"
 #include "engine/import/tflite/schema.h"
 #include "engine/import/tflite/tensors.h"
-#include "engine/ops/emit.h"
 
 struct importer;
 
@@ -44,7 +44,8 @@ void operation_refuse(struct operation *op, enum error_code code, const char *fo
 /* Pays for work that grows with a tensor, since any number of operators may share that. */
 bool operation_charge(struct operation *op, size_t size_bytes);
 
-/* An input's elements as they are stored; NULL if it is absent. */
+/* An input, and its elements as they are stored; NULL if it is absent. */
+struct tflite_tensor *operation_tensor(const struct operation *op, size_t index);
 struct value *operation_input(const struct operation *op, size_t index);
 /* An input of axes or sizes as a vector, whatever its rank. */
 struct value *operation_list(struct operation *op, size_t index);
@@ -52,8 +53,12 @@ struct value *operation_list(struct operation *op, size_t index);
 struct value *operation_options_list(struct operation *op, struct flat_vector list);
 /* An input's rank; or RANK_UNKNOWN, after refusing. */
 int operation_rank(struct operation *op, size_t index);
+/* Refuses any other rank. False if anything has failed. */
+bool operation_has_rank(struct operation *op, size_t index, int wanted);
 /* How many elements an i32 or i64 input has; or -1, after refusing. */
 int64_t operation_list_length(struct operation *op, size_t index);
+/* For a padding as the file numbers them. */
+enum padding operation_padding(struct operation *op, int64_t number);
 /* An entry of a custom operator's options. */
 struct flex_value operation_custom_option(struct operation *op, const char *key);
 

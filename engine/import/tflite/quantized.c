@@ -72,6 +72,22 @@ bool affine_prepare_single(struct operation *op, struct tflite_tensor *tensor)
     return affine_prepare(op, tensor);
 }
 
+struct quantization affine_single(struct operation *op, struct tflite_tensor *tensor)
+{
+    if (!affine_prepare_single(op, tensor))
+        return (struct quantization){.scale = 1};
+    return (struct quantization){flat_f32_at(tensor->affine.scales, 0),
+                                 zero_point_at(&tensor->affine, 0)};
+}
+
+bool affine_is_symmetric(const struct affine *affine)
+{
+    for (size_t i = 0; i < affine->scales.count; i++)
+        if (zero_point_at(affine, i))
+            return false;
+    return true;
+}
+
 bool affine_agree(const struct tflite_tensor *a, const struct tflite_tensor *b)
 {
     if (!tensor_is_quantized(a) || !tensor_is_quantized(b))
@@ -97,6 +113,13 @@ struct value *emit_quantize(struct graph *graph, struct value *real, const struc
 {
     struct quantize_attrs attrs = affine_attrs(affine);
     return graph_emit(graph, &op_quantize, &attrs, real, affine->scale, affine->zero_point);
+}
+
+struct value *operation_output_zero_point(struct operation *op)
+{
+    struct tflite_tensor *like = operation_output_like(op);
+    return tensor_is_quantized(like) && affine_prepare_single(op, like) ? like->affine.zero_point
+                                                                        : NULL;
 }
 
 struct value *operation_real_input(struct operation *op, size_t index)

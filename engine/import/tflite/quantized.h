@@ -3,7 +3,7 @@
 #pragma once
 #include "engine/import/tflite/operation.h"
 
-enum fused_activation { FUSED_NONE, FUSED_RELU, FUSED_RELU_N1_TO_1, FUSED_RELU6 };
+enum fused_activation { FUSED_NONE, FUSED_RELU, FUSED_RELU_N1_TO_1, FUSED_RELU6, FUSED_TANH };
 
 struct bounds {
     float lowest, highest;
@@ -16,6 +16,10 @@ struct bounds activation_bounds(struct operation *op, unsigned activation);
 bool affine_prepare(struct operation *op, struct tflite_tensor *tensor);
 /* The same, where only one scale will do. */
 bool affine_prepare_single(struct operation *op, struct tflite_tensor *tensor);
+/* The same again, for the numbers themselves. After a failure they are harmless. */
+struct quantization affine_single(struct operation *op, struct tflite_tensor *tensor);
+/* Whether a prepared tensor has no zero point but 0. */
+bool affine_is_symmetric(const struct affine *affine);
 /* Whether equal integers stand for equal numbers in both, as far as they declare. */
 bool affine_agree(const struct tflite_tensor *a, const struct tflite_tensor *b);
 
@@ -29,6 +33,9 @@ static inline struct tflite_tensor *operation_output_like(const struct operation
 {
     return tensor_is_quantized(op->outputs[0]) ? op->outputs[0] : op->inputs[0];
 }
+
+/* The scalar that stands for 0 in such an output; NULL if that is not quantised. */
+struct value *operation_output_zero_point(struct operation *op);
 
 /* An input as real numbers, and its integers in the output's scale. */
 struct value *operation_real_input(struct operation *op, size_t index);

@@ -45,8 +45,8 @@ static size_t number_at(const struct numbers *numbers, size_t index)
 
 static bool read_levels(struct tree *tree, const struct shape *shape, struct flat_table sparsity)
 {
-    struct flat_vector order = flat_vector(sparsity, SPARSITY_ORDER, sizeof(int32_t));
-    struct flat_vector block_axes = flat_vector(sparsity, SPARSITY_BLOCK_AXES, sizeof(int32_t));
+    struct flat_vector order = flat_i32s(sparsity, SPARSITY_ORDER);
+    struct flat_vector block_axes = flat_i32s(sparsity, SPARSITY_BLOCK_AXES);
     struct flat_vector tables = flat_tables(sparsity, SPARSITY_LEVELS);
     size_t rank = (size_t)shape->rank, block_sizes[MAX_RANK] = {0};
     tree->n_levels = rank + block_axes.count;

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "engine/import/import.h"
+#include "engine/import/shorthand.h"
 #include "engine/import/tflite/names.h"
 #include "engine/import/tflite/schema.h"
 #include "engine/import/tflite/sparse.h"
-#include "engine/ops/emit.h"
 
 void tensor_list_init(struct tensor_list *list, struct graph *graph,
                       struct unsupported *unsupported, struct flat_vector tables,
@@ -16,7 +16,7 @@ void tensor_list_init(struct tensor_list *list, struct graph *graph,
 {
     *list = (struct tensor_list){graph, unsupported, tables, buffers, NULL, NULL};
     list->tensors = graph_alloc(graph, tables.count, sizeof(struct tflite_tensor *));
-    list->constants = graph_alloc(graph, buffers.count, sizeof(struct value *));
+    list->constants = values_new(graph, buffers.count);
 }
 
 void tensor_list_enter(struct tensor_list *list, struct graph *graph, struct flat_vector tables)
@@ -38,11 +38,6 @@ static const char *read_name(struct graph *graph, struct flat_table table, int32
     else if (name)
         snprintf(name, room, "tensor_%" PRId32, index);
     return name;
-}
-
-static struct flat_vector read_sizes(struct flat_table table, size_t field)
-{
-    return flat_vector(table, field, sizeof(int32_t));
 }
 
 /* Notes all that is unsupported about a tensor, and then gives DTYPE_NONE. */
@@ -67,7 +62,7 @@ static enum dtype read_dtype(struct flat_table table, struct unsupported *unsupp
         {flat_u32(table, TENSOR_EXTERNAL_BUFFER), "tensors stored in another file"},
         {flat_u8(flat_table(table, TENSOR_QUANTIZATION), QUANTIZATION_DETAILS_TYPE),
          "blockwise or custom quantisation"},
-        {read_sizes(table, TENSOR_SHAPE).count > MAX_RANK, "tensors of rank above 8"},
+        {flat_i32s(table, TENSOR_SHAPE).count > MAX_RANK, "tensors of rank above 8"},
     };
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (kinds[i].applies) {
@@ -82,7 +77,7 @@ static struct affine read_affine(struct flat_table table)
 {
     struct flat_table quantization = flat_table(table, TENSOR_QUANTIZATION);
     /* Published files give a vector the axis of the depthwise filter that it goes with. */
-    bool is_vector = read_sizes(table, TENSOR_SHAPE).count == 1;
+    bool is_vector = flat_i32s(table, TENSOR_SHAPE).count == 1;
     return (struct affine){
         .scales = flat_vector(quantization, QUANTIZATION_SCALES, sizeof(float)),
         .zero_points = flat_vector(quantization, QUANTIZATION_ZERO_POINTS, sizeof(int64_t)),
@@ -96,7 +91,7 @@ struct tflite_tensor *tensor_list_find(struct tensor_list *list, int32_t index)
         graph_fail(list->graph, ERROR_INVALID,
                    "there is no tensor %" PRId32 ", as the file has %zu", index,
                    list->tables.count);
-    import_limit_values(list->graph);
+    import_limit_values(list->graph, list->graph->n_values);
     if (graph_failed(list->graph))
         return NULL;
     if (list->tensors[index])
@@ -107,8 +102,13 @@ struct tflite_tensor *tensor_list_find(struct tensor_list *list, int32_t index)
     struct tflite_tensor *tensor = graph_alloc(list->graph, 1, sizeof *tensor);
     if (!tensor)
         return NULL;
-    *tensor = (struct tflite_tensor){name, read_dtype(table, list->unsupported), read_affine(table),
-                                     table, .is_variable = flat_u8(table, TENSOR_IS_VARIABLE)};
+    *tensor = (struct tflite_tensor){
+        .name = name,
+        .dtype = read_dtype(table, list->unsupported),
+        .affine = read_affine(table),
+        .table = table,
+        .is_variable = flat_u8(table, TENSOR_IS_VARIABLE),
+    };
     if (flat_u8(table, TENSOR_TYPE) == TYPE_COMPLEX64) {
         struct tflite_tensor *imaginary = graph_alloc(list->graph, 1, sizeof *imaginary);
         if (!imaginary)
@@ -151,9 +151,10 @@ static struct value *unpack_nibbles(struct graph *graph, const struct tflite_ten
         graph_fail(graph, ERROR_INVALID, "tensor %s: int4%s does not take the %zu bytes it has",
                    tensor->name, shape_text(shape).text, data.count);
     struct value *value = graph_constant(graph, DTYPE_I8, shape, NULL);
-    for (size_t i = 0; value && i < count; i++)
-        ((int8_t *)value_data(value))[i] =
-            (int8_t)(((data.bytes[i / 2] >> i % 2 * 4 & 15) ^ 8) - 8);
+    for (size_t i = 0; value && i < count; i++) {
+        int nibble = i % 2 ? data.bytes[i / 2] >> 4 : data.bytes[i / 2] & 15;
+        ((int8_t *)value_data(value))[i] = (int8_t)(nibble < 8 ? nibble : nibble - 16);
+    }
     return value;
 }
 
@@ -179,7 +180,7 @@ static struct value *expand_sparse(struct graph *graph, const struct tflite_tens
 static struct value *make_constant(struct tensor_list *list, const struct tflite_tensor *tensor)
 {
     struct graph *graph = list->graph;
-    struct shape shape = shape_from(read_sizes(tensor->table, TENSOR_SHAPE));
+    struct shape shape = shape_from(flat_i32s(tensor->table, TENSOR_SHAPE));
     if (!shape_is_valid(&shape)) {
         graph_fail(graph, ERROR_INVALID, "tensor %s: shape %s is negative or overflows",
                    tensor->name, shape_text(&shape).text);
@@ -270,8 +271,8 @@ void tensor_make_input(struct graph *graph, struct tflite_tensor *tensor)
 {
     if (tensor->dtype == DTYPE_NONE)
         return;
-    struct flat_vector sizes = read_sizes(tensor->table, TENSOR_SHAPE);
-    struct flat_vector signature = read_sizes(tensor->table, TENSOR_SHAPE_SIGNATURE);
+    struct flat_vector sizes = flat_i32s(tensor->table, TENSOR_SHAPE);
+    struct flat_vector signature = flat_i32s(tensor->table, TENSOR_SHAPE_SIGNATURE);
     if (signature.count && signature.count != sizes.count)
         graph_fail(graph, ERROR_INVALID, "tensor %s: its shape has rank %zu, but its signature %zu",
                    tensor->name, sizes.count, signature.count);

@@ -34,11 +34,6 @@ static bool is_sound(const struct importer *importer)
     return !importer->file.fault && !graph_failed(importer->graph);
 }
 
-static struct flat_vector read_indices(struct flat_table table, size_t field)
-{
-    return flat_vector(table, field, sizeof(int32_t));
-}
-
 static struct operator_name read_operator_name(struct importer *importer, struct flat_table table)
 {
     struct operator_name name = {""};
@@ -78,10 +73,11 @@ static const struct lowering *find_lowering(const char *name)
 /* False if the graph has failed, or any of the tensors is unsupported. */
 static bool find_operands(struct importer *importer, struct operation *op)
 {
-    struct flat_vector inputs = read_indices(op->table, OPERATOR_INPUTS);
-    struct flat_vector outputs = read_indices(op->table, OPERATOR_OUTPUTS);
-    if (inputs.count > MAX_OPERANDS || outputs.count > MAX_OPERANDS)
-        graph_fail(op->graph, ERROR_TOO_LARGE, "it has over %d inputs or outputs", MAX_OPERANDS);
+    struct flat_vector inputs = flat_i32s(op->table, OPERATOR_INPUTS);
+    struct flat_vector outputs = flat_i32s(op->table, OPERATOR_OUTPUTS);
+    if (inputs.count > MAX_NODE_OPERANDS || outputs.count > MAX_NODE_OPERANDS)
+        graph_fail(op->graph, ERROR_TOO_LARGE, "it has over %d inputs or outputs",
+                   MAX_NODE_OPERANDS);
     op->n_inputs = inputs.count;
     op->n_outputs = outputs.count;
     op->inputs = graph_alloc(op->graph, inputs.count, sizeof(struct tflite_tensor *));
@@ -205,14 +201,13 @@ static void import_operators(struct importer *importer, struct flat_table subgra
         import_operator(importer, flat_table_at(operators, i), i);
         /* A subgraph that went into this same graph has counted its values already. */
         importer->n_values = MAX(importer->n_values, all_before + graph->n_values - own_before);
-        if (importer->n_values > MAX_VALUES)
-            graph_fail(graph, ERROR_TOO_LARGE, "the graph needs over %d tensors", MAX_VALUES);
+        import_limit_values(graph, importer->n_values);
     }
 }
 
 struct tflite_tensor *operation_intermediate(struct operation *op, size_t index, size_t count)
 {
-    struct flat_vector indices = read_indices(op->table, OPERATOR_INTERMEDIATES);
+    struct flat_vector indices = flat_i32s(op->table, OPERATOR_INTERMEDIATES);
     if (indices.count == count)
         return tensor_list_find(&op->importer->tensors, flat_i32_at(indices, index));
     operation_refuse(op, ERROR_UNSUPPORTED, "%zu intermediate tensors, not %zu", indices.count,
@@ -249,8 +244,8 @@ static void import_callee(struct importer *importer, struct flat_table subgraph,
 {
     struct graph *graph = importer->graph;
     struct flat_vector tables = flat_tables(subgraph, SUBGRAPH_TENSORS);
-    struct flat_vector inputs = read_indices(subgraph, SUBGRAPH_INPUTS);
-    struct flat_vector outputs = read_indices(subgraph, SUBGRAPH_OUTPUTS);
+    struct flat_vector inputs = flat_i32s(subgraph, SUBGRAPH_INPUTS);
+    struct flat_vector outputs = flat_i32s(subgraph, SUBGRAPH_OUTPUTS);
     if (inputs.count != n_arguments || outputs.count != n_results)
         graph_fail(graph, ERROR_INVALID, "it has %zu inputs and %zu outputs, not %zu and %zu",
                    inputs.count, outputs.count, n_arguments, n_results);
@@ -281,7 +276,7 @@ struct value **operation_call(struct operation *op, struct graph *graph, int32_t
                    MAX_DEPTH);
     if (graph_failed(op->graph) && graph != op->graph)
         graph->error = op->graph->error;
-    struct value **results = graph_alloc(graph, n_results, sizeof(struct value *));
+    struct value **results = values_new(graph, n_results);
     if (graph_failed(graph))
         return NULL;
 
@@ -299,10 +294,10 @@ struct value **operation_call(struct operation *op, struct graph *graph, int32_t
     return graph_failed(graph) ? NULL : results;
 }
 
-static void import_subgraph(struct importer *importer, struct flat_table subgraph)
+static void import_served_subgraph(struct importer *importer, struct flat_table subgraph)
 {
     struct graph *graph = importer->graph;
-    struct flat_vector inputs = read_indices(subgraph, SUBGRAPH_INPUTS);
+    struct flat_vector inputs = flat_i32s(subgraph, SUBGRAPH_INPUTS);
     for (size_t i = 0; i < inputs.count && is_sound(importer); i++) {
         struct tflite_tensor *input =
             tensor_list_target(&importer->tensors, flat_i32_at(inputs, i));
@@ -313,7 +308,7 @@ static void import_subgraph(struct importer *importer, struct flat_table subgrap
 
     import_operators(importer, subgraph);
 
-    struct flat_vector outputs = read_indices(subgraph, SUBGRAPH_OUTPUTS);
+    struct flat_vector outputs = flat_i32s(subgraph, SUBGRAPH_OUTPUTS);
     if (!outputs.count)
         graph_fail(graph, ERROR_INVALID, "the model has no outputs");
     for (size_t i = 0; i < outputs.count && is_sound(importer); i++) {
@@ -332,8 +327,8 @@ static void import_subgraph(struct importer *importer, struct flat_table subgrap
 static void import_signature(struct graph *graph, struct flat_table subgraph,
                              struct flat_vector signatures)
 {
-    struct flat_vector inputs = read_indices(subgraph, SUBGRAPH_INPUTS);
-    struct flat_vector outputs = read_indices(subgraph, SUBGRAPH_OUTPUTS);
+    struct flat_vector inputs = flat_i32s(subgraph, SUBGRAPH_INPUTS);
+    struct flat_vector outputs = flat_i32s(subgraph, SUBGRAPH_OUTPUTS);
     if (inputs.count != graph->n_inputs || outputs.count != graph->n_outputs)
         return; /* the file is being refused */
     for (size_t i = 0; i < signatures.count; i++) {
@@ -365,7 +360,7 @@ static void import_file(struct importer *importer, struct flat_table model)
     importer->operator_codes = flat_tables(model, MODEL_OPERATOR_CODES);
     tensor_list_init(&importer->tensors, graph, &importer->unsupported,
                      flat_tables(subgraph, SUBGRAPH_TENSORS), flat_tables(model, MODEL_BUFFERS));
-    import_subgraph(importer, subgraph);
+    import_served_subgraph(importer, subgraph);
     if (is_sound(importer))
         import_signature(graph, subgraph, flat_tables(model, MODEL_SIGNATURES));
 }

@@ -1,11 +1,25 @@
-/* engine/import/onnx/sizes.h: short ways to compute with sizes that a request may decide. A size is
+/* engine/import/sizes.h: short ways to compute with sizes that a request may decide. A size is
  * an i64 vector of one element, so that sizes can be joined into a shape. */
 #pragma once
-#include "engine/import/onnx/node.h"
+#include "engine/import/shorthand.h"
 
 static inline struct value *size_fixed(struct graph *graph, int64_t size)
 {
     return emit_ints(graph, INTS(size));
+}
+
+static inline struct value *emit_shape(struct graph *graph, struct value *x)
+{
+    return graph_emit(graph, &op_shape, NULL, x);
+}
+
+/* The sizes of axes [begin, end), which count as Slice's do. */
+static inline struct value *sizes_between(struct graph *graph, struct value *x, int64_t begin,
+                                          int64_t end)
+{
+    struct value *shape = emit_shape(graph, x);
+    struct value *starts = size_fixed(graph, begin), *ends = size_fixed(graph, end);
+    return graph_emit(graph, &op_slice, NULL, shape, starts, ends);
 }
 
 /* The sizes of those axes. */
@@ -24,6 +38,13 @@ static inline struct value *size_with(struct graph *graph, struct value *size,
                                       enum binary_kind kind, int64_t number)
 {
     return emit_binary(graph, kind, size, size_fixed(graph, number));
+}
+
+/* So many sizes of 1, at most MAX_RANK. */
+static inline struct value *sizes_all_one(struct graph *graph, int count)
+{
+    static const int64_t ones[MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+    return graph_vector_i64(graph, ones, (size_t)count);
 }
 
 #define sizes_join(graph, ...) graph_emit(graph, &op_concat, NULL, __VA_ARGS__)
@@ -60,6 +81,5 @@ static inline struct value *slice_at(struct graph *graph, struct value *x, int64
 {
     if (!x)
         return NULL;
-    struct value *which = graph_constant(graph, DTYPE_I64, &(struct shape){0}, &index);
-    return graph_emit(graph, &op_gather, &(struct axis_attrs){axis}, x, which);
+    return graph_emit(graph, &op_gather, &(struct axis_attrs){axis}, x, emit_i64(graph, index));
 }
