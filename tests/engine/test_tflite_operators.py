@@ -68,6 +68,12 @@ class Arithmetic(TfliteCase):
         self.check_operator("ADD_N", [a, a * 2, a * 4], a * 7)
         self.check_refusal("activation", "ADD", [a, b], a, activation=TANH)
 
+    def test_floored_division_at_the_ends_of_the_integers(self):
+        for dtype in np.int8, np.int16, np.int32:
+            lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+            a, b = np.array([[lowest], [lowest + 1], [0], [highest]], dtype), np.array([3, -3, lowest, highest], dtype)
+            self.check_operator("FLOOR_DIV", [a, b], (a.astype(np.int64) // b).astype(dtype))
+
     def test_logic(self):
         a, b = np.array([[False], [True]]), np.array([False, True])
         self.check_operator("LOGICAL_AND", [a, b], a & b)

@@ -87,16 +87,24 @@ static void lower_squared(struct operation *op)
     operation_real_output(op, emit_square(op->graph, combine(op, 0)), FUSED_NONE);
 }
 
+/* Dividing integers truncates, which is one too high just where the two remainders differ, by b. No
+ * step of this can overflow, as taking the remainder off `a` first could. */
+static struct value *emit_floored_quotient(struct graph *graph, struct value *a, struct value *b)
+{
+    struct value *quotient = emit_binary(graph, BINARY_DIV, a, b);
+    if (!dtype_is_integer(dtype_of(a)))
+        return emit_unary(graph, UNARY_FLOOR, quotient);
+    struct value *floored = emit_binary(graph, BINARY_MOD, a, b);
+    struct value *truncated = emit_binary(graph, BINARY_REMAINDER, a, b);
+    struct value *gap = emit_binary(graph, BINARY_SUB, floored, truncated);
+    return emit_binary(graph, BINARY_SUB, quotient, emit_binary(graph, BINARY_DIV, gap, b));
+}
+
 static void lower_floor_div(struct operation *op)
 {
-    struct graph *graph = op->graph;
     struct value *a = operation_real_input(op, 0);
     struct value *b = operation_real_input(op, 1);
-    bool is_integer = a && dtype_is_integer(a->type.dtype);
-    if (is_integer) /* Dividing integers truncates, so make it exact. */
-        a = emit_binary(graph, BINARY_SUB, a, emit_binary(graph, BINARY_MOD, a, b));
-    struct value *y = emit_binary(graph, BINARY_DIV, a, b);
-    operation_real_output(op, is_integer ? y : emit_unary(graph, UNARY_FLOOR, y), FUSED_NONE);
+    operation_real_output(op, emit_floored_quotient(op->graph, a, b), FUSED_NONE);
 }
 
 static struct value *emit_is_negative(struct graph *graph, struct value *x)
