@@ -81,6 +81,13 @@ class HalfFloats(Case):
         y, mean = run_all("LayerNormalization", np.float16([[1, 2]]), np.float16([1, 1]), n_outputs=2)
         self.check(y, [[-1, 1]], np.float16)
         self.check(mean, [[1.5]], np.float32)
+        mel = run("MelWeightMatrix", np.int64(4), np.int64(16), np.int64(8192), np.float16(0), np.float16(4096))
+        self.assertEqual(mel.dtype, np.float32)
+
+    def test_an_output_dtype_of_zero_follows_the_scale(self):
+        for output_dtype, dtype in (0, np.float16), (1, np.float32):
+            y = run("DequantizeLinear", np.uint8([3]), np.float16(0.5), output_dtype=output_dtype)
+            self.check(y, [1.5], dtype)
 
 
 class Elementwise(Case):

@@ -40,8 +40,7 @@ struct value *half_floats_widen(struct graph *graph, struct value *x)
 }
 
 /* A float result has the type of the first float input, with these exceptions. */
-static enum dtype output_dtype(const struct onnx_node *node, const enum dtype *declared,
-                               size_t output)
+static enum dtype output_dtype(struct onnx_node *node, const enum dtype *declared, size_t output)
 {
     enum { NO_INPUT = -1 };
     static const struct {
@@ -52,14 +51,14 @@ static enum dtype output_dtype(const struct onnx_node *node, const enum dtype *d
         {"Attention", 2, 2, 2},
         {"BatchNormalization", 1, 2, 3},
         {"LayerNormalization", 1, 2, NO_INPUT},
-        {"OneHot", 0, 0, 2},
+        {"MelWeightMatrix", 0, 0, NO_INPUT},
         {"RMSNormalization", 0, 0, 1},
         {"SimplifiedLayerNormalization", 0, 0, 1},
         {"SimplifiedLayerNormalization", 1, 1, NO_INPUT},
         {"SkipLayerNormalization", 1, 2, NO_INPUT},
         {"SkipSimplifiedLayerNormalization", 1, 2, NO_INPUT},
     };
-    if (onnx_has(node, "dtype") || onnx_has(node, "output_dtype"))
+    if (onnx_int(node, "output_dtype", 0) == ELEMENT_TYPE_F32)
         return DTYPE_F32;
     for (size_t i = 0; i < COUNT_OF(exceptions); i++)
         if (output >= exceptions[i].first_output && output <= exceptions[i].last_output &&
