@@ -9,8 +9,10 @@
 #include "engine/routine.h"
 #include "engine/trim.h"
 
-/* A binding that holds more values than this is not cached, which bounds the cache's size. */
+/* A binding that holds more values than this is not cached. */
 enum { MAX_CACHED_VALUE_BYTES = 256 << 10 };
+/* For a model with all of its parts, as a small file can make very many steps, or parts. */
+enum { MAX_CACHE_BYTES = 128 << 20 };
 
 static bool fits_port(const struct shape *shape, const struct shape *declared)
 {
@@ -123,6 +125,48 @@ static void put_first(struct model *model, struct binding *binding, size_t from)
     binding->references++;
 }
 
+static size_t value_bytes(const struct plan *plan)
+{
+    return plan->copied_bytes + plan->constant_bytes;
+}
+
+static size_t held_bytes(const struct binding *binding)
+{
+    const struct plan *plan = &binding->plan;
+    size_t n_operands = binding->model->info.n_inputs + binding->model->info.n_outputs;
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        const struct node *node = plan->steps[i].instruction->node;
+        n_operands += node->n_inputs + node->n_outputs;
+    }
+    return sizeof *binding + value_bytes(plan) + plan->n_steps * sizeof *plan->steps +
+           n_operands * (sizeof(struct tensor) + sizeof(struct place));
+}
+
+/* Drops the oldest to make room. Only a whole model keeps its newest whatever the size. */
+static void add_to_cache(struct model *model, struct binding *binding)
+{
+    struct binding *evicted[CACHED_BINDINGS + 1];
+    size_t n_evicted = 0, n_sure = model->cached_bytes == &model->total_cached_bytes;
+    binding->held_bytes = held_bytes(binding);
+    pthread_mutex_lock(&model->cache_lock);
+    struct binding *oldest = model->cache[CACHED_BINDINGS - 1];
+    if (oldest) {
+        *model->cached_bytes -= oldest->held_bytes;
+        evicted[n_evicted++] = oldest;
+    }
+    put_first(model, binding, CACHED_BINDINGS - 1);
+    *model->cached_bytes += binding->held_bytes;
+    for (size_t i = CACHED_BINDINGS; i-- > n_sure && *model->cached_bytes > MAX_CACHE_BYTES;) {
+        if (model->cache[i]) {
+            *model->cached_bytes -= model->cache[i]->held_bytes;
+            evicted[n_evicted++] = MOVE(model->cache[i]);
+        }
+    }
+    pthread_mutex_unlock(&model->cache_lock);
+    while (n_evicted)
+        binding_free(evicted[--n_evicted]);
+}
+
 struct binding *model_find_binding(struct model *model, const struct tensor *inputs)
 {
     struct binding *found = NULL;
@@ -154,14 +198,8 @@ struct binding *model_bind_for(struct model *model, const struct tensor *inputs,
 
     /* Two threads may bind the same shapes at once; the spare copy ages out of the cache. */
     binding = binding_new(model, inputs, worker, err);
-    if (!binding ||
-        binding->plan.copied_bytes + binding->plan.constant_bytes > MAX_CACHED_VALUE_BYTES)
-        return binding;
-    pthread_mutex_lock(&model->cache_lock);
-    struct binding *evicted = model->cache[CACHED_BINDINGS - 1];
-    put_first(model, binding, CACHED_BINDINGS - 1);
-    pthread_mutex_unlock(&model->cache_lock);
-    binding_free(evicted);
+    if (binding && value_bytes(&binding->plan) <= MAX_CACHED_VALUE_BYTES)
+        add_to_cache(model, binding);
     return binding;
 }
 

@@ -24,6 +24,8 @@ struct model {
 
     pthread_mutex_t cache_lock;
     struct binding *cache[CACHED_BINDINGS]; /* the most recently used first, then NULLs */
+    atomic_size_t *cached_bytes; /* of all the caches of the whole model, which holds it as: */
+    atomic_size_t total_cached_bytes;
 };
 
 struct binding {
@@ -32,7 +34,8 @@ struct binding {
     struct plan plan;
     struct gpu_plan *on_gpu; /* if the model has a share there; then `plan` has no places */
     struct binding_info info;
-    bool may_trim; /* a run looks for padding to skip */
+    size_t held_bytes; /* about; set when it is cached */
+    bool may_trim;     /* a run looks for padding to skip */
 };
 
 /* As model_bind. A replica is bound and run only by the worker of a slot on its GPU. */
@@ -48,7 +51,8 @@ struct compilation {
     size_t max_tensor_bytes;
     unsigned skipped_passes;
     struct allowance allowance;
-    struct gpu_target *target; /* for a replica */
+    struct gpu_target *target;   /* for a replica */
+    atomic_size_t *cached_bytes; /* the whole model's, once that exists */
 };
 
 enum model_part {

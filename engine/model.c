@@ -82,6 +82,9 @@ struct model *model_compile_part(struct graph *graph, enum model_part part,
         return NULL;
     }
     pthread_mutex_init(&model->cache_lock, NULL);
+    if (part == PART_WHOLE)
+        compilation->cached_bytes = &model->total_cached_bytes;
+    model->cached_bytes = compilation->cached_bytes;
     model->kernels = compilation->kernels;
     model->max_tensor_bytes = compilation->max_tensor_bytes;
 
