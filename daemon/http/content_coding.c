@@ -1,8 +1,10 @@
 #include "daemon/http/content_coding.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/mem.h"
+#include "daemon/http/inference.h"
 #include "daemon/http/traffic.h"
 #include "daemon/net/listener.h"
 
@@ -10,6 +12,24 @@ enum { LOOP_DEFLATE_BYTES = 8 << 10 }; /* some 100 microseconds */
 enum { PACKET_BYTES = 1 << 10 };       /* with its headers, less goes in one packet anyway */
 /* Within a data centre a round trip takes less, and the links are faster than zlib. */
 enum { DISTANT_ROUND_TRIP_US = 3000 };
+
+/* Text takes up to 65 ms a MiB to parse, so a small body must not make too much of it. */
+enum { FREE_TEXT_BYTES = 16 << 20, MAX_TEXT_GROWTH = 64 };
+
+static bool inflate_within_limits(const struct exchange *exchange, struct coded *plain,
+                                  struct error *err)
+{
+    const struct body *body = &exchange->body;
+    const char *head_size = exchange_header(exchange, HEAD_SIZE_HEADER);
+    size_t most_text = MAX(FREE_TEXT_BYTES, MAX_TEXT_GROWTH * body->size);
+    bool is_text_bound =
+        most_text < body->limit && (!head_size || strtoull(head_size, NULL, 10) > most_text);
+    return coded_inflate(plain, body->coding, body->data, body->size,
+                         is_text_bound ? most_text : body->limit,
+                         is_text_bound ? "the rule for compressed JSON (send it plain, or binary)"
+                                       : body->limit_name,
+                         err);
+}
 
 static void inflate_body(struct exchange *exchange)
 {
@@ -19,8 +39,7 @@ static void inflate_body(struct exchange *exchange)
     struct error err;
     bool is_cancellable = exchange->abandon != NULL; /* a load, for one, outlasts its client */
     if ((is_cancellable && !exchange_check_wanted(exchange, &err)) ||
-        !coded_inflate(&plain, body->coding, body->data, body->size, body->limit, body->limit_name,
-                       &err)) {
+        !inflate_within_limits(exchange, &plain, &err)) {
         error_prefix(&err, "the request's body");
         if (exchange->model)
             error_prefix(&err, "model '%s'", exchange->model);

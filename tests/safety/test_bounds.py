@@ -1,6 +1,7 @@
 """A tiny file or request cannot demand much memory or time, and a large graph still gives the right answer."""
 
 import contextlib
+import gzip
 import os
 import re
 import socket
@@ -8,7 +9,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-from support.daemon import PATIENCE_S, Client, Daemon, Refused, encode_request, wait_until
+from support.daemon import PATIENCE_S, Client, Daemon, Refused, decode_reply, encode_request, wait_until
 from support.flow_models import branch
 from support.graph_shapes import SHAPES
 from support.onnx_writer import Graph
@@ -118,6 +119,28 @@ class Requests(CappedTest):
         for size, words in (1 << 40, "--max-tensor-size"), (1 << 25, "--max-request-memory"):
             with self.refusal(words):
                 self.client.infer("m", {**rows(1), "sizes": np.array([size, 4])})
+
+    def test_compressed_json_is_bounded_but_binary_zeros_are_not(self):
+        graph, x = start()
+        self.load(graph, graph.node("ReduceMax", x, outputs="y"))
+        path, coding = "/v2/models/m/infer", {"Content-Encoding": "gzip"}
+        body, headers = encode_request({"x": np.zeros((5 << 18, 4), np.float32)})
+        reply = self.client.send("POST", path, gzip.compress(body, 1), headers | coding)
+        np.testing.assert_array_equal(decode_reply(*reply)[1]["y"], [[0]])
+        text = encode_request(rows(1), binary=False)[0].ljust(17 << 20)
+        for length in {}, {"Inference-Header-Content-Length": str(len(text))}:
+            with self.refusal("16777216 bytes that the rule for compressed JSON"):
+                self.client.send("POST", path, gzip.compress(text, 1), length | coding)
+
+    def test_bindings_of_a_large_graph_do_not_pile_up(self):
+        """Each takes 14 MB."""
+        graph, x = start()
+        for _ in range(1000):
+            x = graph.node("Slice", graph.node("Concat", *[x] * 100, axis=1), *np.array([[0], [1], [1]]))
+        self.load(graph, graph.node("Neg", x, outputs="y"))
+        for n_rows in range(1, 65):
+            x = np.float32(np.arange(n_rows).reshape(-1, 1))
+            np.testing.assert_array_equal(self.client.infer("m", {"x": x})["y"], -x)
 
     def test_a_loop_that_hoards(self):
         body = Graph()
