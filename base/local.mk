@@ -13,6 +13,7 @@ noinst_LIBRARIES += %D%/libbase.a
 	%D%/mem.c %D%/mem.h \
 	%D%/name_map.c %D%/name_map.h \
 	%D%/poison.h \
+	%D%/real.h \
 	%D%/region.c %D%/region.h \
 	%D%/tensor.c %D%/tensor.h \
 	%D%/utf8.h \

@@ -22,6 +22,9 @@ enum { SPARE_DESCRIPTORS = 64, DESCRIPTORS_PER_LOOP = 8 + TRANSPORT_COUNT * MAX_
 /* For the last replies to go out, and for open connections to move to the next daemon. */
 static const uint64_t FLUSH_NS = NS_PER_S, HANDOVER_NS = NS_PER_S;
 
+/* How often a stop looks whether the front ends have finished. */
+static const uint64_t LOOK_NS = 2 * NS_PER_MS;
+
 struct daemon {
     struct door door;
     struct http_server *http;
@@ -164,7 +167,7 @@ static _Noreturn void exit_for_fault(struct daemon *daemon)
     activation_close(daemon->door.activation);
     repository_abort(daemon->door.repository);
     for (uint64_t end_ns = clock_now_ns() + FLUSH_NS; is_busy(daemon) && clock_now_ns() < end_ns;)
-        usleep(2000);
+        usleep(LOOK_NS / NS_PER_US);
     exit_now(EXIT_FAILURE);
 }
 
@@ -179,7 +182,7 @@ static void wait_while(struct daemon *daemon, bool (*holds)(const struct daemon 
         uint64_t now_ns = clock_now_ns();
         if (!holds(daemon) || now_ns >= end_ns || daemon->stop_orders > patience)
             return;
-        events_wait(MIN(end_ns, now_ns + 2 * NS_PER_MS));
+        events_wait(MIN(end_ns, now_ns + LOOK_NS));
     }
 }
 
@@ -209,8 +212,7 @@ static void clear_by(struct daemon *daemon, uint64_t end_ns, int status)
     pthread_join(thread, NULL);
 }
 
-/* Each step ends early on a second signal. The last ones share a reserve at the end of the limit.
- */
+/* A second signal ends each step early. The last ones share a reserve at the end of the limit. */
 static void daemon_stop(struct daemon *daemon, uint64_t delay_ns, int status)
 {
     struct door *door = &daemon->door;

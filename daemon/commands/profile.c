@@ -12,7 +12,7 @@
 
 /* Noise only ever adds time, so each figure is the best of this many runs. */
 enum { MIN_RUNS = 5, MAX_RUNS = 1000 };
-#define MEASURING_NS NS_PER_S
+static const uint64_t MEASURING_NS = NS_PER_S;
 
 struct profile {
     const struct sample *sample;
@@ -263,10 +263,9 @@ static double print_processor(struct buffer *out, const struct model *model,
     buffer_printf(out, "memory   %s of weights, %s of arena\n",
                   size_text(sample->info->weight_bytes).text,
                   size_text(binding_info(sample->binding)->arena_bytes).text);
-    buffer_printf(
-        out, "kernels  %s on %d thread%s, with a float peak of %.1f GFLOP/s\n",
-        kernel_family_name(kernel_family_resolve(settings_model_options(settings).kernels)),
-        threads, threads == 1 ? "" : "s", peak_gflops);
+    buffer_printf(out, "kernels  %s on %d thread%s, with a float peak of %.1f GFLOP/s\n",
+                  kernel_family_name(kernel_family_resolve(settings->kernels)), threads,
+                  threads == 1 ? "" : "s", peak_gflops);
     return peak_gflops;
 }
 

@@ -134,8 +134,8 @@ static void put_version_policy(const struct message_writer *writer,
 static void put_instances(const struct message_writer *writer, const struct version *version)
 {
     message_begin_list(writer, "instance_group");
-    if (version->model) { /* an ensemble has no group, and its lanes change under the lock */
-        bool is_on_gpu = version->queue.lanes != LANE_BIT(CPU_LANE);
+    if (version->model) { /* an ensemble has no group */
+        bool is_on_gpu = version->is_on_gpu;
         int64_t gpu = version->settings.gpu;
         size_t start = message_begin(writer, ITEM(7));
         message_put_text(writer, FIELD("name", 1), version->name);
@@ -204,26 +204,35 @@ static void put_steps(const struct message_writer *writer, const struct model_se
     message_end(writer, scheduling);
 }
 
+/* What Triton calls a format. */
+struct format_names {
+    const char *platform, *backend, *filename;
+};
+
+static struct format_names name_format(const struct version *version)
+{
+    if (!version->model)
+        return (struct format_names){version_platform(version), "", ""};
+    if (strcmp(version->info->format, "onnx") == 0)
+        return (struct format_names){"onnxruntime_onnx", "onnxruntime", "model.onnx"};
+    return (struct format_names){version_platform(version), "tflite", "model.tflite"};
+}
+
 static void put_config(const struct message_writer *writer, const struct version *version)
 {
     const struct model_settings *settings = &version->settings;
     int max_batch_size = has_bare_batch(&version->ports) ? 0 : model_config_max_batch_size(version);
-    bool is_onnx = strcmp(version->info->format, "onnx") == 0;
+    struct format_names format = name_format(version);
     message_put_text(writer, FIELD("name", 1), version->name);
-    message_put_text(writer, FIELD("platform", 2),
-                     is_onnx ? "onnxruntime_onnx" : version_platform(version));
-    message_put_text(writer, FIELD("backend", 17),
-                     is_onnx ? "onnxruntime" : (version->model ? "tflite" : ""));
+    message_put_text(writer, FIELD("platform", 2), format.platform);
+    message_put_text(writer, FIELD("backend", 17), format.backend);
     put_version_policy(writer, &settings->versions);
     message_put_integer(writer, FIELD("max_batch_size", 4), max_batch_size);
     put_inputs(writer, &version->ports, max_batch_size > 0);
     put_outputs(writer, &version->ports, max_batch_size > 0);
     put_instances(writer, version);
     message_put_text(writer, FIELD("default_model_filename", 8),
-                     settings->model_filename ? settings->model_filename
-                     : !version->model        ? ""
-                     : is_onnx                ? "model.onnx"
-                                              : "model.tflite");
+                     settings->model_filename ? settings->model_filename : format.filename);
     /* perf_analyzer picks its mode by which of these is present. */
     if (settings->n_steps)
         put_steps(writer, settings);

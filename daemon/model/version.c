@@ -102,6 +102,15 @@ bool version_free_if_unused(struct version *version)
     return true;
 }
 
+void version_count_run(struct version *version, size_t rows, const struct run_times *times,
+                       bool used_gpu)
+{
+    pthread_mutex_lock(&version->stats_lock);
+    stats_add_run(&version->stats, rows, times);
+    version->stats.device_runs += used_gpu;
+    pthread_mutex_unlock(&version->stats_lock);
+}
+
 const char *version_label(const struct version *version, size_t output, size_t index)
 {
     const struct labels *labels = version->settings.labels;

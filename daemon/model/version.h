@@ -33,6 +33,7 @@ struct version {
     size_t running_requests, undecoded_requests;
     char unmerged_reason[REASON_BYTES], unpadded_reason[REASON_BYTES];
     char gpu_refusal[REASON_BYTES]; /* why a GPU that it was loaded for does not run it */
+    atomic_bool is_on_gpu;          /* by the queue's lanes, for those who lack the lock */
     bool failed_trial;
     struct brevity brevity;
     atomic_size_t delivered_bytes; /* the most of late, if only its runs can tell; else 0 */
@@ -55,8 +56,17 @@ DEFINE_OWNED(version);
 /* Frees it at once, on this thread, if the caller has the only reference and none can be added. */
 bool version_free_if_unused(struct version *version);
 
+/* Adds a run to its statistics. */
+void version_count_run(struct version *version, size_t rows, const struct run_times *times,
+                       bool used_gpu);
+
 /* The label of a class in one of the model's outputs, or NULL. */
 const char *version_label(const struct version *version, size_t output, size_t index);
 
 /* The model's format, as the Open Inference Protocol names it. */
 const char *version_platform(const struct version *version);
+
+static inline struct version *version_of_batch(const struct batch *batch)
+{
+    return CONTAINER_OF(batch->queue, struct version, queue);
+}

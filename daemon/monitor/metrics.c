@@ -63,7 +63,8 @@ static void print_loads(struct metrics_writer *writer, struct repository *reposi
     metrics_sample_by(writer, NULL, "outcome", "succeeded", (double)counts.loads);
     metrics_sample_by(writer, NULL, "outcome", "failed", (double)counts.failed_loads);
     metrics_single(writer, "inferd_model_evictions_total", "counter",
-                   "Models that were unloaded to make room.", (double)counts.evictions);
+                   "Models that were unloaded to make room, or as they were idle.",
+                   (double)counts.evictions);
     metrics_single(writer, "inferd_faulty_models", "gauge", "Models whose last load failed.",
                    (double)counts.faulty_models);
     metrics_single(writer, "inferd_model_memory_used_bytes", "gauge",

@@ -90,7 +90,8 @@ static bool plan_trial(struct gathering *g, size_t most)
     for (const struct ticket *ticket = g->first;
          g->count < most && (ticket = gathering_next(g, ticket, rows)); g->count++)
         rows += ticket->rows;
-    return g->is_trial = g->count > 1;
+    g->is_trial = g->count > 1;
+    return g->is_trial;
 }
 
 static bool plan_padding_trial(struct gathering *g, struct queue *queue)

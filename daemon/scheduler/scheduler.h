@@ -2,10 +2,17 @@
  * policy: it has no threads, locks, clock or allocations, and knows a request only by its ticket.
  */
 #pragma once
+#include "base/checked.h"
 #include "base/list.h"
 #include "daemon/scheduler/ledger.h"
 
 #define NO_DEADLINE UINT64_MAX
+
+static inline uint64_t time_after(uint64_t now_ns, uint64_t span_ns)
+{
+    uint64_t sum;
+    return checked_add(now_ns, span_ns, &sum) ? sum : NO_DEADLINE;
+}
 
 /* A lane is a device with its workers: first the CPU, then each GPU. */
 enum { CPU_LANE = 0, MAX_LANES = 17 };

@@ -7,7 +7,8 @@
 #include "daemon/service/likeness.h"
 #include "daemon/service/photo.h"
 
-enum { DEFAULT_PRIORITY = 100, LOOP_COPY_BYTES = 256 << 10 };
+enum { DEFAULT_PRIORITY = 100 };
+enum { LOOP_COPY_BYTES = 256 << 10 }; /* more is copied on a codec thread */
 /* Requests that could only wait leave this part of the memory to the runs that they wait for. */
 enum { WORKERS_PART = 4 };
 enum { MAX_CONNECTION_BYTES = 64 << 20, CONNECTION_SHARES = 8 };
@@ -53,8 +54,8 @@ static uint64_t priority_of(const struct request *request)
     return level ? level : DEFAULT_PRIORITY;
 }
 
-/* To read each body of a flood for its priority would cost the throughput that is lacking, so that
- * is done only where the last in line has named one, and memory allows. */
+/* Reading each body of a flood for its priority would cost throughput just when it is short. So
+ * that is done only if the last in line has named a priority, and memory allows. */
 static bool may_be_more_urgent(const struct service *service, const struct queue *queue)
 {
     const struct request *last = request_of_ticket(ticket_of(queue->tickets.prev));
@@ -72,7 +73,7 @@ static bool check_room(struct request *request, bool hides_priority)
     request->must_displace = lacks_memory(service, queue);
     if ((!is_full(queue) && !request->must_displace) || queue_find_feed(queue, request->feed))
         return true;
-    /* One that is unknown is taken to be like the others. */
+    /* An unknown priority is taken to be no worse than that of the last in line. */
     uint64_t priority = priority_of(request);
     if (hides_priority)
         priority = MIN(priority, ticket_of(queue->tickets.prev)->priority);
@@ -137,7 +138,7 @@ static bool can_run_here(const struct service *service, const struct request *re
     const struct queue *queue = &request->version->queue;
     return request->worker && service->scheduler.waiting == 0 && cpu->busy < cpu->workers &&
            queue->lanes & LANE_BIT(CPU_LANE) && !queue->awaits_full_batches &&
-           brevity_knows(&request->version->brevity, request->work);
+           brevity_knows(&request->version->brevity, request->brevity_key);
 }
 
 static void run_here(struct service *service, struct request *request)
@@ -145,7 +146,8 @@ static void run_here(struct service *service, struct request *request)
     request->started_ns = request->queued_ns;
     if (batch_run_alone(request, &(struct execution){.worker = request->worker})) {
         pthread_mutex_lock(&service->lock);
-        brevity_record(&request->version->brevity, request->work, request->times.ns[PHASE_INFER]);
+        brevity_record(&request->version->brevity, request->brevity_key,
+                       request->times.ns[PHASE_INFER]);
         pthread_mutex_unlock(&service->lock);
     }
     outcome_deliver(request);
@@ -244,21 +246,31 @@ static size_t guess_delivery(const struct request *request)
     return MAX(seen_bytes, share_bytes / (seen_bytes ? UNKNOWN_CALLS : FIRST_UNKNOWN_CALLS));
 }
 
-static void bind_and_enqueue(struct request *request)
+static void report_held(struct request *request, size_t guessed_bytes)
 {
-    bool is_bound = request_bind(request, &request->reply.error);
-    request->held_bytes = request->charged_bytes + (is_bound ? guess_delivery(request) : 0);
+    request->held_bytes = request->charged_bytes + guessed_bytes;
     if (request->bound)
         request->bound(request);
-    if (!is_bound) {
-        outcome_deliver(request);
+}
+
+static void fail_unbound(struct request *request)
+{
+    report_held(request, 0);
+    outcome_deliver(request);
+}
+
+static void bind_and_enqueue(struct request *request)
+{
+    if (!request_bind(request, &request->reply.error)) {
+        fail_unbound(request);
         return;
     }
+    report_held(request, guess_delivery(request));
     if (!request->version->model) {
         pipeline_start(request);
         return;
     }
-    request->work = brevity_key(request->binding, request->inputs, request->version->info);
+    request->brevity_key = brevity_key(request->binding, request->inputs, request->version->info);
     run_or_enqueue(request->service, request);
 }
 
@@ -271,14 +283,10 @@ static void bind_on_codec(struct task *task)
 
 static void submit_decoded(struct request *request)
 {
-    if (request->reply.error.code == ERROR_NONE) {
+    if (request->reply.error.code == ERROR_NONE)
         service_submit(request);
-        return;
-    }
-    request->held_bytes = request->charged_bytes;
-    if (request->bound)
-        request->bound(request);
-    outcome_deliver(request);
+    else
+        fail_unbound(request);
 }
 
 void service_decode(struct request *request, void (*then)(struct request *request))

@@ -1,5 +1,8 @@
 /* daemon/service/adoption.c: making a new version ready to serve. */
+#include <semaphore.h>
+
 #include "base/mem.h"
+#include "daemon/model/ensemble.h"
 #include "daemon/service/dispatch.h"
 #include "daemon/service/rehearsal.h"
 #include "daemon/util/log.h"
@@ -174,4 +177,16 @@ bool service_adopt(struct service *service, struct version *version, struct erro
         return false;
     open_queue(service, version);
     return true;
+}
+
+void service_rejoin(struct service *service, struct version *version, struct ensemble *ensemble)
+{
+    pthread_mutex_lock(&service->lock);
+    struct ensemble *old = version->ensemble;
+    version->ensemble = ensemble;
+    version->queue.lanes = 0; /* only for the status, as nothing waits there */
+    for (size_t i = 0; i < ensemble->n_steps; i++)
+        version->queue.lanes |= ensemble->steps[i].member->queue.lanes;
+    pthread_mutex_unlock(&service->lock);
+    ensemble_free(old);
 }

@@ -13,12 +13,8 @@ struct tally {
 static void count_run(const struct execution *execution, struct version *version,
                       const struct tally *tally)
 {
-    if (execution->is_rehearsal)
-        return;
-    pthread_mutex_lock(&version->stats_lock);
-    stats_add_run(&version->stats, tally->rows, &tally->times);
-    version->stats.device_runs += tally->used_gpu;
-    pthread_mutex_unlock(&version->stats_lock);
+    if (!execution->is_rehearsal)
+        version_count_run(version, tally->rows, &tally->times, tally->used_gpu);
 }
 
 static bool compute(const struct binding *binding, const struct run *run,
@@ -93,7 +89,7 @@ static bool run_merged(const struct batch *batch, struct execution *execution)
         request_of_ticket(ticket)->times = tally.times;
         tally.rows += binding_info(request_of_ticket(ticket)->binding)->rows;
     }
-    count_run(execution, CONTAINER_OF(batch->queue, struct version, queue), &tally);
+    count_run(execution, version_of_batch(batch), &tally);
     return true;
 }
 
@@ -112,7 +108,7 @@ bool batch_run(const struct batch *batch, struct execution *execution)
 /* Another batch size sums in another order, and on a GPU rounds the sums to fewer bits. */
 static double tolerance_of(const struct batch *batch, const struct execution *execution)
 {
-    const struct version *version = CONTAINER_OF(batch->queue, struct version, queue);
+    const struct version *version = version_of_batch(batch);
     enum precision precision = execution->slot ? version->settings.precision : PRECISION_FP32;
     return precision == PRECISION_FP16 ? 1e-2 : precision == PRECISION_TF32 ? 3e-3 : 1e-4;
 }

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/half.h"
+#include "base/real.h"
 #include "daemon/model/model_config.h"
 
 /* Holds the largest double as %f, an index and the colons. */
@@ -23,20 +23,6 @@ struct scores {
     size_t rows, columns, kept;
     struct candidate *best; /* `kept` for each row */
 };
-
-static double real_at(const struct tensor *tensor, size_t at)
-{
-    switch (tensor->dtype) {
-    case DTYPE_F16:
-        return half_to_float(((const uint16_t *)tensor->data)[at]);
-    case DTYPE_BF16:
-        return bfloat_to_float(((const uint16_t *)tensor->data)[at]);
-    case DTYPE_F32:
-        return ((const float *)tensor->data)[at];
-    default:
-        return ((const double *)tensor->data)[at];
-    }
-}
 
 static ALWAYS_INLINE uint64_t bits_at(const struct tensor *tensor, size_t size_bytes, size_t at)
 {
@@ -160,8 +146,7 @@ bool classification_compute(struct request *request, struct reply_output *output
 {
     const struct shape *shape = &output->tensor.shape;
     const struct version *version = request->version;
-    const struct port *port = name_map_get(&version->outputs, output->name);
-    size_t port_index = ports_output_terms(&version->ports, port).index;
+    size_t port_index = request_output_index(request, output);
     bool is_batched = shape->rank > 0 && model_config_max_batch_size(version) > 0;
     struct scores scores = {
         .tensor = &output->tensor,

@@ -128,6 +128,12 @@ static bool may_run_on_cpu(const struct service *service, const struct version *
            (refusal->code != ERROR_UNAVAILABLE || version->settles_for_cpu);
 }
 
+static void set_lanes(struct version *version, unsigned lanes)
+{
+    version->queue.lanes = lanes;
+    version->is_on_gpu = lanes != LANE_BIT(CPU_LANE);
+}
+
 bool devices_choose(struct service *service, struct version *version, struct error *err)
 {
     struct lane_range wanted = wanted_gpus(service, &version->settings);
@@ -150,7 +156,7 @@ bool devices_choose(struct service *service, struct version *version, struct err
     bool is_exact = version->settings.precision == PRECISION_FP32;
     if (!lanes || (is_exact && !demands_gpu(service, version)))
         lanes |= LANE_BIT(CPU_LANE);
-    version->queue.lanes = lanes;
+    set_lanes(version, lanes);
     return true;
 }
 
@@ -158,11 +164,11 @@ void devices_recheck(struct service *service, struct version *version, size_t la
 {
     const struct gpu *gpu = service->crews[lane].gpu;
     const struct error *refusal = model_placement(version->model, gpu).refusal;
-    unsigned *lanes = &version->queue.lanes;
-    if (!refusal || !(*lanes & LANE_BIT(lane)))
+    if (!refusal || !(version->queue.lanes & LANE_BIT(lane)))
         return;
     note_refusal(version, gpu, refusal);
-    *lanes = *lanes == LANE_BIT(lane) ? LANE_BIT(CPU_LANE) : *lanes & ~LANE_BIT(lane);
+    unsigned others = version->queue.lanes & ~LANE_BIT(lane);
+    set_lanes(version, others ? others : LANE_BIT(CPU_LANE));
 }
 
 static const char *lane_id(const struct service *service, size_t lane)

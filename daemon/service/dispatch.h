@@ -1,9 +1,6 @@
 /* daemon/service/dispatch.h: the state behind daemon/service/service.h, for the files that
  * implement it. */
 #pragma once
-#include <semaphore.h>
-
-#include "base/checked.h"
 #include "daemon/service/batch.h"
 #include "daemon/service/service.h"
 #include "engine/gpu.h"
@@ -44,7 +41,8 @@ struct crew {
     bool is_lost;
 };
 
-/* The settings that a reload can change. Those of a queue only tell a model's own from these. */
+/* The settings that a reload can change. A queue goes by its version's settings, so the first
+ * three serve only for messages, to tell a flag from a model's own setting. */
 struct limits {
     int queue_length, batch_rows;
     uint64_t queue_wait_ns, execution_ns;
@@ -84,12 +82,6 @@ struct service {
     void (*on_fault)(void *context, const struct error *cause);
     void *fault_context;
 };
-
-static inline uint64_t time_after(uint64_t now_ns, uint64_t span_ns)
-{
-    uint64_t sum;
-    return checked_add(now_ns, span_ns, &sum) ? sum : NO_DEADLINE;
-}
 
 /* The functions below need the lock unless they say otherwise. */
 

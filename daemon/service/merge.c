@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "base/half.h"
 #include "base/mem.h"
+#include "base/real.h"
 
 typedef struct tensor (*tensor_getter)(const struct request *request, size_t index);
 
@@ -19,11 +19,6 @@ static struct tensor output_of(const struct request *request, size_t index)
     struct tensor output = binding_info(request->binding)->outputs[index];
     output.data = request->output_data[index];
     return output;
-}
-
-static const struct version *version_of(const struct batch *batch)
-{
-    return CONTAINER_OF(batch->queue, struct version, queue);
 }
 
 /* An axis follows the padded one if each member has its own length there. Any other way to depend
@@ -66,12 +61,12 @@ static bool refuse_output(const struct batch *batch, size_t index, struct error 
     return error_set(err, ERROR_INVALID,
                      batch->n_padded ? "output '%s' cannot be cut back to each request's length"
                                      : "output '%s' cannot be split by row",
-                     version_of(batch)->info->outputs[index].name);
+                     version_of_batch(batch)->info->outputs[index].name);
 }
 
 static bool plan_tensors(struct merge *merge, struct staging *staging, struct error *err)
 {
-    const struct model_info *info = version_of(merge->batch)->info;
+    const struct model_info *info = version_of_batch(merge->batch)->info;
     for (size_t i = 0; i < info->n_inputs; i++)
         if (!join_shapes(merge->batch, input_of, i, &merge->inputs[i]))
             return error_set(err, ERROR_INVALID, "input '%s' cannot be joined by row",
@@ -95,7 +90,7 @@ static struct tensor take_part(const struct tensor *joined, const struct tensor 
     return part;
 }
 
-/* A run is all of `own` from `axis` on. Where that one begins, among a larger shape's elements. */
+/* `own` falls into runs, each all of it from `axis` on. Where one begins in a larger shape. */
 static size_t offset_in(const struct shape *larger, const struct shape *own, int axis, size_t run)
 {
     size_t offset = 0, stride = shape_span(larger, axis, larger->rank);
@@ -128,7 +123,7 @@ static void copy_common(const struct tensor *own, const struct tensor *part, boo
 
 static void join_input(const struct merge *merge, size_t index)
 {
-    const struct padding *padding = &version_of(merge->batch)->settings.padding;
+    const struct padding *padding = &version_of_batch(merge->batch)->settings.padding;
     char *next = merge->inputs[index].data;
     LIST_FOR_EACH (ticket, struct ticket, link, &merge->batch->tickets) {
         const struct tensor *own = &request_of_ticket(ticket)->inputs[index];
@@ -144,7 +139,7 @@ static void join_input(const struct merge *merge, size_t index)
 bool merge_join(struct merge *merge, const struct batch *batch, struct staging *staging,
                 struct error *err)
 {
-    const struct version *version = version_of(batch);
+    const struct version *version = version_of_batch(batch);
     const struct model_info *info = version->info;
     merge->batch = batch;
     merge->inputs = mem_new(info->n_inputs + info->n_outputs, sizeof *merge->inputs);
@@ -168,7 +163,7 @@ bool merge_join(struct merge *merge, const struct batch *batch, struct staging *
 
 void merge_split(const struct merge *merge)
 {
-    for (size_t i = 0; i < version_of(merge->batch)->info->n_outputs; i++) {
+    for (size_t i = 0; i < version_of_batch(merge->batch)->info->n_outputs; i++) {
         char *next = merge->outputs[i].data;
         LIST_FOR_EACH (ticket, struct ticket, link, &merge->batch->tickets) {
             struct tensor own = output_of(request_of_ticket(ticket), i);
@@ -178,28 +173,13 @@ void merge_split(const struct merge *merge)
     }
 }
 
-static double float_at(enum dtype dtype, const void *data, size_t index)
-{
-    switch (dtype) {
-    case DTYPE_F16:
-        return half_to_float(((const uint16_t *)data)[index]);
-    case DTYPE_BF16:
-        return bfloat_to_float(((const uint16_t *)data)[index]);
-    case DTYPE_F32:
-        return ((const float *)data)[index];
-    default:
-        return ((const double *)data)[index];
-    }
-}
-
-static bool part_agrees(const struct tensor *own, const void *merged, double tolerance)
+static bool part_agrees(const struct tensor *own, const struct tensor *merged, double tolerance)
 {
     if (!dtype_is_float(own->dtype))
-        return memcmp(own->data, merged, tensor_bytes(own)) == 0;
+        return memcmp(own->data, merged->data, tensor_bytes(own)) == 0;
     double largest = 0, worst = 0;
     for (size_t i = 0, count = shape_count(&own->shape); i < count; i++) {
-        double alone = float_at(own->dtype, own->data, i);
-        double together = float_at(own->dtype, merged, i);
+        double alone = real_at(own, i), together = real_at(merged, i);
         if (isfinite(alone) && isfinite(together)) {
             largest = fmax(largest, fabs(alone));
             worst = fmax(worst, fabs(alone - together));
@@ -215,14 +195,15 @@ static bool part_agrees(const struct tensor *own, const void *merged, double tol
 
 bool merge_agrees(const struct merge *merge, double tolerance, struct error *err)
 {
-    const struct model_info *info = version_of(merge->batch)->info;
+    const struct model_info *info = version_of_batch(merge->batch)->info;
     for (size_t i = 0; i < info->n_outputs; i++) {
         char *next = merge->outputs[i].data;
         LIST_FOR_EACH (ticket, struct ticket, link, &merge->batch->tickets) {
             struct tensor own = output_of(request_of_ticket(ticket), i);
             struct tensor part = take_part(&merge->outputs[i], &own, &next);
-            copy_common(&(struct tensor){own.dtype, own.shape, part.data}, &part, false);
-            if (!part_agrees(&own, part.data, tolerance))
+            struct tensor trimmed = {own.dtype, own.shape, part.data};
+            copy_common(&trimmed, &part, false);
+            if (!part_agrees(&own, &trimmed, tolerance))
                 return error_set(err, ERROR_INVALID, "output '%s' changes when requests %s",
                                  info->outputs[i].name,
                                  merge->batch->n_padded ? "are padded" : "merge");

@@ -53,12 +53,7 @@ bool photo_ask(struct request *request, const struct question *question, const v
 
 bool photo_is_pending(const struct request *request)
 {
-    if (!request->sources || request->has_fetched_inputs || !request->version->settings.vision)
-        return false;
-    for (size_t i = 0; i < request->version->ports.n_inputs; i++)
-        if (request->sources[i].port && request->sources[i].dtype == DTYPE_NONE)
-            return true;
-    return false;
+    return request->version->settings.vision && request_has_unfetched_strings(request);
 }
 
 static bool check_size(const struct image *image, const struct settings *settings,

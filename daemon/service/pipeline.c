@@ -3,8 +3,6 @@
  * No thread waits for a step. Whichever brings news, of an answer or of a cancellation, drives the
  * pipeline on, unless another does so already. Only the driver touches the steps and the tensors,
  * so it needs no lock for that, and a step may answer while it is being submitted. */
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/mem.h"
 #include "daemon/model/ensemble.h"
@@ -239,9 +237,7 @@ static void advance(struct pipeline *pipeline)
 static const struct joint *joint_of(const struct pipeline *pipeline,
                                     const struct reply_output *output)
 {
-    const struct version *version = pipeline->request->version;
-    const struct port *port = name_map_get(&version->outputs, output->name);
-    return &pipeline->ensemble->outputs[port - version->ports.outputs];
+    return &pipeline->ensemble->outputs[request_output_index(pipeline->request, output)];
 }
 
 static bool give_output(struct pipeline *pipeline, struct reply_output *output, struct error *err)
@@ -254,8 +250,7 @@ static bool give_output(struct pipeline *pipeline, struct reply_output *output, 
     if (tensor.dtype == DTYPE_NONE)
         return error_set(err, ERROR_INVALID, "input '%s' is missing", joint->port);
     if (!slot->is_owned) /* it is an input too */
-        return request_deliver(request, (size_t)(joint - pipeline->ensemble->outputs), &tensor,
-                               err);
+        return request_deliver(request, request_output_index(request, output), &tensor, err);
     slot->is_owned = false;
     return request_give_output(request, output, &tensor, err);
 }
@@ -272,17 +267,13 @@ static size_t count_rows(const struct request *request)
 static void finish(struct pipeline *pipeline)
 {
     struct request *request = pipeline->request;
-    struct version *version = request->version;
     for (size_t i = 0; i < request->reply.n_outputs && !has_failed(pipeline); i++)
         give_output(pipeline, &request->reply.outputs[i], &request->reply.error);
     for (size_t i = 0; i < pipeline->ensemble->n_tensors; i++)
         free_slot(pipeline, &pipeline->slots[i]);
     ensemble_free(MOVE(pipeline->ensemble));
-    if (!has_failed(pipeline)) {
-        pthread_mutex_lock(&version->stats_lock);
-        stats_add_run(&version->stats, count_rows(request), &request->times);
-        pthread_mutex_unlock(&version->stats_lock);
-    }
+    if (!has_failed(pipeline))
+        version_count_run(request->version, count_rows(request), &request->times, false);
     outcome_deliver(request);
 }
 
@@ -374,16 +365,4 @@ void pipeline_start(struct request *request)
     request->version->running_requests++;
     outcome_check_wanted(service, request);
     pipeline_unlock_and_drive(pipeline);
-}
-
-void service_rejoin(struct service *service, struct version *version, struct ensemble *ensemble)
-{
-    pthread_mutex_lock(&service->lock);
-    struct ensemble *old = version->ensemble;
-    version->ensemble = ensemble;
-    version->queue.lanes = 0; /* only for the status, as nothing waits there */
-    for (size_t i = 0; i < ensemble->n_steps; i++)
-        version->queue.lanes |= ensemble->steps[i].member->queue.lanes;
-    pthread_mutex_unlock(&service->lock);
-    ensemble_free(old);
 }

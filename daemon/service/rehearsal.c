@@ -60,29 +60,30 @@ static bool choose_shape(struct tensor *input, size_t *room_bytes, struct error 
     return true;
 }
 
-struct request *rehearsal_invent(struct version *version, const struct warm_up *shapes,
+struct request *rehearsal_invent(struct version *version, const struct warm_up *warm_up,
                                  struct budget *budget, uint64_t seed, struct error *err)
 {
     OWNED(request) *request = request_new(version, budget, err);
     if (!request)
         return NULL;
-    size_t room_bytes = shapes ? SIZE_MAX : MAX_INVENTED_BYTES;
+    size_t room_bytes = warm_up ? SIZE_MAX : MAX_INVENTED_BYTES;
     for (size_t i = 0; i < version->info->n_inputs; i++) {
         const struct port *port = &version->info->inputs[i];
         struct tensor *input = &request->inputs[i];
-        *input = (struct tensor){port->dtype, shapes ? shapes->shapes[i] : port->shape, NULL};
+        *input = (struct tensor){port->dtype, warm_up ? warm_up->shapes[i] : port->shape, NULL};
         if (!choose_shape(input, &room_bytes, err))
             return NULL;
         input->data = request_allocate(request, tensor_bytes(input), err);
         if (!input->data)
             return NULL;
-        const struct warm_up_data *data = shapes && shapes->data ? &shapes->data[i] : NULL;
+        const struct warm_up_data *data = warm_up && warm_up->data ? &warm_up->data[i] : NULL;
         if (data && data->path) {
             request->has_raw_inputs = true;
             if (!fill_from_file(input, data, err))
                 return NULL;
-        } else if (takes_any_value(input->dtype) && !(data && data->is_zero))
+        } else if (takes_any_value(input->dtype) && !(data && data->is_zero)) {
             fill_at_random(input, &seed);
+        }
     }
     if (!request_bind(request, err))
         return NULL;

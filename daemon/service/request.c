@@ -1,6 +1,5 @@
 #include "daemon/service/request.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/checked.h"
@@ -87,9 +86,11 @@ bool request_set_input(struct request *request, const char *name, const struct t
     return ports_take_input(ports, port, &input->shape, err);
 }
 
-static bool answers_port(const struct reply_output *output, const struct port *port)
+static void add_output(struct reply *reply, const struct port *port, const char *name)
 {
-    return output->name == port->name || output->name == port->alias;
+    struct reply_output *output = &reply->outputs[reply->n_outputs++];
+    output->port = port;
+    output->name = name;
 }
 
 bool request_want_output(struct request *request, const char *name, struct error *err)
@@ -100,9 +101,9 @@ bool request_want_output(struct request *request, const char *name, struct error
         return refuse_name("output", name, ports->outputs, ports->n_outputs, err);
     struct reply *reply = &request->reply;
     for (size_t i = 0; i < reply->n_outputs; i++)
-        if (answers_port(&reply->outputs[i], port))
+        if (reply->outputs[i].port == port)
             return error_set(err, ERROR_INVALID, "output '%s' is given more than once", name);
-    reply->outputs[reply->n_outputs++].name = strcmp(name, port->name) ? port->alias : port->name;
+    add_output(reply, port, strcmp(name, port->name) == 0 ? port->name : port->alias);
     return true;
 }
 
@@ -118,15 +119,15 @@ bool request_want_output_in(struct request *request, const char *name, struct ro
     if (!request_want_output(request, name, err))
         return false;
     const struct model_info *info = request->version->info;
-    const struct port *port = name_map_get(&request->version->outputs, name);
-    if ((uintptr_t)room.data % dtype_size(port->dtype))
+    struct reply_output *own = &request->reply.outputs[request->reply.n_outputs - 1];
+    size_t element_bytes = dtype_size(own->port->dtype);
+    if ((uintptr_t)room.data % element_bytes)
         return error_set(err, ERROR_INVALID, "the room for output '%s' is not aligned to %zu bytes",
-                         name, dtype_size(port->dtype));
+                         name, element_bytes);
     for (size_t i = 0; i < info->n_inputs; i++)
         if (overlaps(room, request->inputs[i].data, tensor_bytes(&request->inputs[i])))
             return error_set(err, ERROR_INVALID, "the room for output '%s' overlaps input '%s'",
                              name, info->inputs[i].name);
-    struct reply_output *own = &request->reply.outputs[request->reply.n_outputs - 1];
     for (const struct reply_output *other = request->reply.outputs; other < own; other++)
         if (overlaps(room, other->room.data, other->room.size_bytes))
             return error_set(err, ERROR_INVALID, "the rooms for outputs '%s' and '%s' overlap",
@@ -142,15 +143,32 @@ static bool is_safe_to_share(enum dtype dtype)
     return dtype_is_float(dtype) || dtype_is_byte_integer(dtype);
 }
 
-void *request_allocate(struct request *request, size_t size_bytes, struct error *err)
+static bool charge(struct request *request, size_t size_bytes, struct error *err)
 {
     if (!budget_charge(request->budget, size_bytes, err))
-        return NULL;
+        return false;
     request->charged_bytes += size_bytes;
-    void *copy = region_new(&request->copies, size_bytes, 1);
-    if (!copy)
+    return true;
+}
+
+void *request_allocate(struct request *request, size_t size_bytes, struct error *err)
+{
+    if (!charge(request, size_bytes, err))
+        return NULL;
+    void *memory = region_new(&request->copies, size_bytes, 1);
+    if (!memory)
         error_no_memory(err);
-    return copy;
+    return memory;
+}
+
+void *request_allocate_tensor(struct request *request, size_t size_bytes, struct error *err)
+{
+    if (!charge(request, size_bytes, err))
+        return NULL;
+    void *memory = mem_aligned(size_bytes);
+    if (!memory)
+        error_no_memory(err);
+    return memory;
 }
 
 static bool copy_input(struct request *request, struct tensor *input, struct error *err)
@@ -186,19 +204,17 @@ size_t request_copied_bytes(const struct request *request)
     return size_bytes;
 }
 
-static size_t index_of(const struct request *request, const struct reply_output *output)
+size_t request_output_index(const struct request *request, const struct reply_output *output)
 {
-    const struct port *port = name_map_get(&request->version->outputs, output->name);
-    return ports_output_terms(&request->version->ports, port).index;
+    return ports_output_terms(&request->version->ports, output->port).index;
 }
 
 static bool show_shape(const struct request *request, struct reply_output *output,
                        struct error *err)
 {
-    const struct version *version = request->version;
-    return !version->ports.output_terms ||
-           ports_give_output(&version->ports, name_map_get(&version->outputs, output->name),
-                             &output->tensor.shape, err);
+    const struct ports *ports = &request->version->ports;
+    return !ports->output_terms ||
+           ports_give_output(ports, output->port, &output->tensor.shape, err);
 }
 
 bool request_seclude(struct request *request, struct error *err)
@@ -210,7 +226,7 @@ bool request_seclude(struct request *request, struct error *err)
         void *copy = request_allocate(request, tensor_bytes(&output->tensor), err);
         if (!copy)
             return false;
-        request->output_data[index_of(request, output)] = copy;
+        request->output_data[request_output_index(request, output)] = copy;
     }
     return copy_raw_inputs(request, true, err);
 }
@@ -269,15 +285,13 @@ static bool allocate_outputs(struct request *request, struct error *err)
     for (size_t i = 0; i < n_outputs; i++)
         if (!request->output_data[i])
             size_bytes = add_tensor_room(size_bytes, &outputs[i]);
-    if (!check_whole_size(request, size_bytes, err) ||
-        !budget_charge(request->budget, size_bytes, err))
+    if (!check_whole_size(request, size_bytes, err))
         return false;
-    request->charged_bytes += size_bytes;
     if (request->is_step)
-        return allocate_apart(request, outputs, err);
-    request->output_memory = mem_aligned(size_bytes);
+        return charge(request, size_bytes, err) && allocate_apart(request, outputs, err);
+    request->output_memory = request_allocate_tensor(request, size_bytes, err);
     if (!request->output_memory)
-        return error_no_memory(err);
+        return false;
     for (size_t i = 0, offset = 0; i < n_outputs; i++) {
         if (request->output_data[i])
             continue;
@@ -292,7 +306,7 @@ static bool prepare_outputs(struct request *request, struct error *err)
     struct reply_output *const outputs = request->reply.outputs;
     struct reply_output *const end = outputs + request->reply.n_outputs;
     for (struct reply_output *output = outputs; output < end; output++) {
-        size_t index = index_of(request, output);
+        size_t index = request_output_index(request, output);
         output->tensor = binding_info(request->binding)->outputs[index];
         if (!show_shape(request, output, err) ||
             (output->room.data && !place_in_room(request, output, err)))
@@ -305,7 +319,7 @@ static bool prepare_outputs(struct request *request, struct error *err)
         return false;
     for (struct reply_output *output = outputs; output < end; output++)
         if (!output->room.data)
-            output->tensor.data = request->output_data[index_of(request, output)];
+            output->tensor.data = request->output_data[request_output_index(request, output)];
     return true;
 }
 
@@ -343,26 +357,24 @@ bool request_bind(struct request *request, struct error *err)
 {
     const struct ports *ports = &request->version->ports;
     struct model *model = request->version->model;
-    if (!request->binding && !complete_inputs(request, err))
-        return false;
-    if (model && !request->binding && !(request->binding = model_bind(model, request->inputs, err)))
-        return false;
+    if (!request->binding) {
+        if (!complete_inputs(request, err))
+            return false;
+        if (model && !(request->binding = model_bind(model, request->inputs, err)))
+            return false;
+    }
     if (request->reply.n_outputs == 0)
-        for (; request->reply.n_outputs < ports->n_outputs; request->reply.n_outputs++)
-            request->reply.outputs[request->reply.n_outputs].name =
-                ports->outputs[request->reply.n_outputs].name;
+        for (size_t i = 0; i < ports->n_outputs; i++)
+            add_output(&request->reply, &ports->outputs[i], ports->outputs[i].name);
     return !request_knows_outputs(request) || prepare_outputs(request, err);
 }
 
 static bool allocate_delivery(struct request *request, size_t index, struct reply_output *output,
                               struct error *err)
 {
-    size_t size_bytes = tensor_bytes(&output->tensor);
-    if (!budget_charge(request->budget, size_bytes, err))
-        return false;
-    request->charged_bytes += size_bytes;
-    output->tensor.data = request->output_data[index] = mem_aligned(size_bytes);
-    return output->tensor.data || error_no_memory(err);
+    output->tensor.data = request_allocate_tensor(request, tensor_bytes(&output->tensor), err);
+    request->output_data[index] = output->tensor.data;
+    return output->tensor.data != NULL;
 }
 
 bool request_deliver(void *context, size_t output, const struct tensor *result, struct error *err)
@@ -370,7 +382,7 @@ bool request_deliver(void *context, size_t output, const struct tensor *result, 
     struct request *request = context;
     for (size_t i = 0; i < request->reply.n_outputs; i++) {
         struct reply_output *wanted = &request->reply.outputs[i];
-        if (index_of(request, wanted) != output)
+        if (request_output_index(request, wanted) != output)
             continue;
         wanted->tensor = (struct tensor){.dtype = result->dtype, .shape = result->shape};
         if (!show_shape(request, wanted, err))
@@ -387,7 +399,7 @@ bool request_deliver(void *context, size_t output, const struct tensor *result, 
 struct tensor request_take_output(struct request *request, const struct reply_output *output,
                                   struct request *whole)
 {
-    request->output_data[index_of(request, output)] = NULL;
+    request->output_data[request_output_index(request, output)] = NULL;
     request->charged_bytes -= tensor_bytes(&output->tensor);
     whole->charged_bytes += tensor_bytes(&output->tensor);
     return output->tensor;
@@ -396,7 +408,7 @@ struct tensor request_take_output(struct request *request, const struct reply_ou
 bool request_give_output(struct request *request, struct reply_output *output,
                          const struct tensor *tensor, struct error *err)
 {
-    request->output_data[index_of(request, output)] = tensor->data;
+    request->output_data[request_output_index(request, output)] = tensor->data;
     output->tensor = *tensor;
     return show_shape(request, output, err) &&
            (!output->room.data || place_in_room(request, output, err));
@@ -407,20 +419,20 @@ static void fill_rooms(const struct request *request)
     for (size_t i = 0; i < request->reply.n_outputs; i++) {
         const struct reply_output *output = &request->reply.outputs[i];
         const void *result =
-            output->room.data ? request->output_data[index_of(request, output)] : NULL;
+            output->room.data ? request->output_data[request_output_index(request, output)] : NULL;
         if (result && result != output->tensor.data)
             memcpy(output->tensor.data, result, tensor_bytes(&output->tensor));
     }
 }
 
-/* One large reply is remembered over the next few dozen. */
 static void note_delivery(const struct request *request)
 {
+    enum { FADING_PART = 16 }; /* one large reply is remembered over the next few dozen */
     size_t size_bytes = 1, before = request->version->delivered_bytes;
     for (size_t i = 0; i < request->reply.n_outputs; i++)
         if (!request->reply.outputs[i].room.data)
             size_bytes += tensor_bytes(&request->reply.outputs[i].tensor);
-    request->version->delivered_bytes = MAX(size_bytes, before - before / 16);
+    request->version->delivered_bytes = MAX(size_bytes, before - before / FADING_PART);
 }
 
 void request_conclude(struct request *request)

@@ -10,8 +10,9 @@
 #include "protocol/byte_strings.h"
 
 struct reply_output {
-    const char *name;
-    struct tensor tensor; /* the request owns the data, unless it lies in the room */
+    const struct port *port; /* one of the version's */
+    const char *name;        /* the port's, or its alias if the client used that */
+    struct tensor tensor;    /* the request owns the data, unless it lies in the room */
     struct room {
         char *data; /* NULL unless the client said where it goes */
         size_t size_bytes;
@@ -83,7 +84,7 @@ struct request {
     struct feed feed;
     struct runner *runner; /* while it runs */
     struct ticket ticket;
-    uint64_t work; /* its brevity_key */
+    uint64_t brevity_key;
     struct task task;
     atomic_bool cancelled, stop; /* the latter ends a run that it has to itself */
     bool has_fetched_inputs;     /* from their sources */
@@ -114,6 +115,8 @@ void request_refuse(struct request *request, const struct error *err);
 /* The port of that name or alias. */
 const struct port *request_find_input(const struct request *request, const char *name,
                                       struct error *err);
+/* The place of a reply's output among the engine's, and so in `output_data`. */
+size_t request_output_index(const struct request *request, const struct reply_output *output);
 /* Whether the engine has a binding for these inputs at hand, so that request_bind will be quick. */
 bool request_find_binding(struct request *request);
 /* Checks the inputs against the model, and makes room for the outputs. */
@@ -129,6 +132,8 @@ bool request_give_output(struct request *request, struct reply_output *output,
                          const struct tensor *tensor, struct error *err);
 /* Zeroed memory, charged to the budget, that lasts as long as the request. */
 void *request_allocate(struct request *request, size_t size_bytes, struct error *err);
+/* Aligned memory, not zeroed, which the caller frees. Its charge lasts as long as the request. */
+void *request_allocate_tensor(struct request *request, size_t size_bytes, struct error *err);
 /* How many bytes of raw inputs request_bind will copy. */
 size_t request_copied_bytes(const struct request *request);
 /* Moves all that a bound request reads and writes out of the client's reach. */

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/mem.h"
 #include "daemon/service/classification.h"
 #include "daemon/service/photo.h"
 #include "daemon/service/service.h"
@@ -85,29 +84,32 @@ bool request_set_shared_input(struct request *request, const char *name, enum dt
     return false;
 }
 
-bool request_fetch_is_heavy(const struct request *request)
+static size_t count_unfetched(const struct request *request)
 {
-    if (!request->sources || request->has_fetched_inputs)
-        return false;
-    size_t size_bytes = 0;
-    for (size_t i = 0; i < request->version->ports.n_inputs; i++) {
+    return request->sources && !request->has_fetched_inputs ? request->version->ports.n_inputs : 0;
+}
+
+bool request_has_unfetched_strings(const struct request *request)
+{
+    for (size_t i = 0; i < count_unfetched(request); i++)
         if (request->sources[i].port && request->sources[i].dtype == DTYPE_NONE)
             return true;
+    return false;
+}
+
+bool request_fetch_is_heavy(const struct request *request)
+{
+    size_t size_bytes = 0;
+    for (size_t i = 0; i < count_unfetched(request); i++)
         size_bytes += request->sources[i].shared.size_bytes;
-    }
-    return size_bytes > LIGHT_COPY_BYTES;
+    return size_bytes > LIGHT_COPY_BYTES || request_has_unfetched_strings(request);
 }
 
 static bool read_shared(struct request *request, struct source *source, struct error *err)
 {
     size_t size_bytes = source->shared.size_bytes;
-    if (!budget_charge(request->budget, size_bytes, err))
-        return false;
-    request->charged_bytes += size_bytes;
-    uint8_t *copy = source->memory = mem_aligned(size_bytes);
-    if (!copy)
-        return error_no_memory(err);
-    if (!shm_span_read(&source->shared, copy, err))
+    uint8_t *copy = source->memory = request_allocate_tensor(request, size_bytes, err);
+    if (!copy || !shm_span_read(&source->shared, copy, err))
         return false;
     shm_span_clear(&source->shared);
     source->raw = (struct byte_string){source->memory, size_bytes};
@@ -173,7 +175,7 @@ bool request_fetch_inputs(struct request *request, struct error *err)
     struct error *outcome = &request->reply.error;
     if (!request->sources)
         return true;
-    for (size_t i = 0; !request->has_fetched_inputs && i < request->version->ports.n_inputs; i++)
+    for (size_t i = 0; i < count_unfetched(request); i++)
         if (request->sources[i].port && !fetch_input(request, &request->sources[i], outcome))
             break;
     request->has_fetched_inputs = true;
@@ -184,13 +186,12 @@ bool request_fetch_inputs(struct request *request, struct error *err)
 
 /* The way out. */
 
-static bool shape_output(struct request *request, struct reply_output *output,
-                         const struct tensor_parameters *parameters, struct error *err)
+static bool apply_parameters(struct request *request, struct reply_output *output,
+                             const struct tensor_parameters *parameters, struct error *err)
 {
-    const struct port *port = name_map_get(&request->version->outputs, output->name);
     if (parameters->classes && parameters->shm.region)
         return error_set(err, ERROR_INVALID, "classification cannot go to shared memory");
-    if (parameters->classes && port->dtype == DTYPE_BOOL)
+    if (parameters->classes && output->port->dtype == DTYPE_BOOL)
         return error_set(err, ERROR_INVALID, "classification needs numbers, not BOOL");
     output->n_classes = parameters->classes;
     return !parameters->shm.region || shm_span_init(&output->shared, service_shm(request->service),
@@ -203,7 +204,7 @@ bool request_want_output_as(struct request *request, const char *name,
     if (!request_want_output(request, name, err))
         return false;
     struct reply *reply = &request->reply;
-    if (shape_output(request, &reply->outputs[reply->n_outputs - 1], parameters, err))
+    if (apply_parameters(request, &reply->outputs[reply->n_outputs - 1], parameters, err))
         return true;
     error_prefix(err, "output '%s'", name);
     return false;

@@ -33,6 +33,8 @@ static inline bool reply_output_is_shared(const struct reply_output *output)
 
 /* The rest is for the service. */
 
+/* Whether a BYTES input is yet to become a tensor. */
+bool request_has_unfetched_strings(const struct request *request);
 /* Whether request_fetch_inputs is too long for an event loop. */
 bool request_fetch_is_heavy(const struct request *request);
 /* Leaves only plain tensors among the inputs. A second call only repeats the outcome. */

@@ -60,12 +60,13 @@ static void close_member(const struct runner *runner, struct request *request)
     if (request->reply.error.code == ERROR_CANCELLED)
         outcome_explain_stop(runner, request);
     else if (request->reply.error.code == ERROR_NONE && runner->lane == CPU_LANE)
-        brevity_record(&request->version->brevity, request->work, request->times.ns[PHASE_INFER]);
+        brevity_record(&request->version->brevity, request->brevity_key,
+                       request->times.ns[PHASE_INFER]);
 }
 
 static void settle_trial(const struct batch *trial, enum merging verdict, const char *reason)
 {
-    struct version *version = CONTAINER_OF(trial->queue, struct version, queue);
+    struct version *version = version_of_batch(trial);
     if (verdict == MERGING_NEVER) {
         version->failed_trial |= !trial->n_padded;
         adoption_refuse_merging(version, trial->n_padded > 0, reason);
@@ -77,7 +78,7 @@ static void run_batch(struct runner *runner, struct execution *execution)
 {
     struct service *service = runner->service;
     struct batch *batch = &runner->batch;
-    struct version *version = CONTAINER_OF(batch->queue, struct version, queue);
+    struct version *version = version_of_batch(batch);
     version->running_requests += batch->count;
     LIST_FOR_EACH (ticket, struct ticket, link, &batch->tickets) {
         request_of_ticket(ticket)->runner = runner;
@@ -122,24 +123,21 @@ static void trim(struct runner *runner)
     pthread_mutex_lock(&runner->service->lock);
 }
 
-/* Says whether there was anything to do. */
-static bool run_next(struct runner *runner, struct worker *worker, bool *has_run)
+/* Says whether there was a chore or a batch. */
+static bool run_next(struct runner *runner, struct worker *worker)
 {
     struct scheduler *scheduler = &runner->service->scheduler;
     struct execution execution = {worker, runner->slot, &runner->stop, .staging = &runner->staging};
     struct list *chore = list_pop(&crew_of(runner)->chores);
     if (chore) {
         run_chore(runner, CONTAINER_OF(chore, struct chore, link), &execution);
-    } else if (scheduler->waiting && !runner->service->aborted &&
-               scheduler_take(scheduler, runner->lane, clock_now_ns(), &runner->batch)) {
-        run_batch(runner, &execution);
-    } else if (runner->must_trim) {
-        trim(runner);
         return true;
-    } else {
-        return false;
     }
-    return *has_run = true;
+    if (!scheduler->waiting || runner->service->aborted ||
+        !scheduler_take(scheduler, runner->lane, clock_now_ns(), &runner->batch))
+        return false;
+    run_batch(runner, &execution);
+    return true;
 }
 
 /* The last to park is the first to wake, so that light traffic keeps the memory of few. */
@@ -161,10 +159,14 @@ static void run_until_idle(struct runner *runner, struct worker *worker)
     struct service *service = runner->service;
     bool has_run = false;
     pthread_mutex_lock(&service->lock);
-    while (runner->state != RUNNER_ABANDONED && run_next(runner, worker, &has_run))
-        continue;
-    if (runner->state != RUNNER_ABANDONED)
-        park(runner, has_run);
+    while (runner->state == RUNNER_SEEKING) { /* else it is parked, or abandoned */
+        if (run_next(runner, worker))
+            has_run = true;
+        else if (runner->must_trim)
+            trim(runner);
+        else
+            park(runner, has_run);
+    }
     runners_unlock_and_wake(service); /* what it left to another lane */
 }
 

@@ -96,8 +96,8 @@ void service_devices(struct service *service, struct devices_status *out);
  * would block only on a deadlock, which a watchdog should see. */
 bool service_check_health(struct service *service, struct error *err);
 /* Has `notify` called once, on any thread, when that happens. Every request has then failed or is
- * about to. Threads may be stuck for good, so once the replies are out the
- * process must end by _exit, and not by service_free. Call this before a model is loaded. */
+ * about to. Threads may be stuck for good, so once the replies are out the process must end at
+ * once, without service_free. Call this before a model is loaded. */
 void service_on_fault(struct service *service,
                       void (*notify)(void *context, const struct error *cause), void *context);
 

@@ -52,8 +52,7 @@ static void stop(struct runner *runner, uint64_t now_ns)
         atomic_store(&request_of_ticket(ticket)->stop, true);
 }
 
-/* Answers in the stuck thread's stead. It may yet wake, so the requests and their list must stay.
- */
+/* Answers for the stuck thread. It may yet wake, so the requests and their list must stay. */
 static void abandon(struct service *service, struct runner *runner)
 {
     struct error cause;
@@ -127,14 +126,11 @@ void *watcher_main(void *argument)
     struct service *service = argument;
     pthread_mutex_lock(&service->lock);
     while (!service->ending) {
-        uint64_t now_ns = clock_now_ns(), alarm_ns = service->alarm_ns;
-        struct timespec at = {(time_t)(alarm_ns / NS_PER_S), (long)(alarm_ns % NS_PER_S)};
-        if (alarm_ns <= now_ns)
+        uint64_t now_ns = clock_now_ns();
+        if (service->alarm_ns <= now_ns)
             make_round(service, now_ns);
-        else if (alarm_ns == NO_DEADLINE)
-            pthread_cond_wait(&service->alarm_moved, &service->lock);
         else
-            pthread_cond_clockwait(&service->alarm_moved, &service->lock, CLOCK_MONOTONIC, &at);
+            thread_wait_until(&service->alarm_moved, &service->lock, service->alarm_ns);
     }
     pthread_mutex_unlock(&service->lock);
     return NULL;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/mem.h"
 
 enum { NOBODY = 0 };
@@ -139,4 +140,13 @@ void task_threads_post_for(struct task_threads *threads, uint64_t client, struct
 void task_threads_post(struct task_threads *threads, struct task *task, void (*run)(struct task *))
 {
     task_threads_post_for(threads, NOBODY, task, run);
+}
+
+void thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t end_ns)
+{
+    struct timespec end = {(time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S)};
+    if (end_ns == UINT64_MAX)
+        pthread_cond_wait(condition, lock);
+    else
+        pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &end);
 }

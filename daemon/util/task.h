@@ -30,3 +30,5 @@ void task_threads_post_for(struct task_threads *threads, uint64_t client, struct
 /* Starts a thread under a name that `top` and debuggers show. */
 bool thread_start(pthread_t *thread, const char *name, void *(*function)(void *), void *argument,
                   struct error *err);
+/* pthread_cond_wait, but only until that time of clock_now_ns. UINT64_MAX is never. */
+void thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t end_ns);

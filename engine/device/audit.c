@@ -3,25 +3,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/half.h"
+#include "base/real.h"
 
 double precision_bound(enum precision precision)
 {
     return precision == PRECISION_FP16 ? 1e-2 : precision == PRECISION_TF32 ? 3e-3 : 1e-4;
-}
-
-static double real_at(const struct tensor *tensor, size_t index)
-{
-    switch (tensor->dtype) {
-    case DTYPE_F16:
-        return half_to_float(((const uint16_t *)tensor->data)[index]);
-    case DTYPE_BF16:
-        return bfloat_to_float(((const uint16_t *)tensor->data)[index]);
-    case DTYPE_F32:
-        return ((const float *)tensor->data)[index];
-    default:
-        return ((const double *)tensor->data)[index];
-    }
 }
 
 bool tensor_has_number(const struct tensor *tensor)
