@@ -5,6 +5,7 @@
 #include "daemon/commands/check_version.h"
 #include "daemon/net/access.h"
 #include "daemon/net/socket_file.h"
+#include "daemon/repository/listing.h"
 
 static size_t report(const struct error *err)
 {
@@ -40,8 +41,8 @@ bool check_all(const struct settings *settings, struct error *err)
     SCOPED(region) memory = {0};
     struct text_list first = {0}, names = {0};
     settings_log_notes(settings);
-    size_t faults = catalog_list_first(settings, &memory, &first, err) ? 0 : report(err);
-    if (!catalog_list(settings, &memory, &names, NULL, err) && !faults)
+    size_t faults = listing_first(settings, &memory, &first, err) ? 0 : report(err);
+    if (!listing_all(settings, &memory, &names, NULL, err) && !faults)
         faults += report(err);
     for (size_t i = 0; i < names.count; i++)
         faults += check_model(names.items[i], settings);

@@ -1,9 +1,8 @@
-/* daemon/repository/catalog.h: which models there are on disk, and in which files. It reads
- * folders, so keep it off the event loops. */
+/* daemon/repository/catalog.h: in which files a model of some name is. It reads folders, so keep it
+ * off the event loops. */
 #pragma once
-#include <limits.h>
-
 #include "daemon/repository/footprint.h"
+#include "daemon/repository/path.h"
 #include "daemon/settings/settings.h"
 
 struct model_file {
@@ -38,17 +37,11 @@ bool catalog_choose_files(struct catalog_model *model, const char *filename, str
 /* Finds only the settings that the file would have as a loose one. */
 bool catalog_find_settings(const char *file, struct catalog_model *model, struct error *err);
 
-/* Adds the names of the loose files and of the repositories' models, and sorts the list. It fails
- * if a loose file or a repository cannot be read, but lists the others all the same. `folders` may
- * be NULL; it gets those whose change could alter the list, or a model's versions. */
-bool catalog_list(const struct settings *settings, struct region *memory, struct text_list *names,
-                  struct footprint *folders, struct error *err);
-/* Lists the models that are wanted at start, and fails on what must keep the daemon from starting.
- */
-bool catalog_list_first(const struct settings *settings, struct region *memory,
-                        struct text_list *names, struct error *err);
-
-/* Whether a model that is no longer found was taken out of its repository. One that has left a
- * folder or a link behind was not, and neither was one whose repository is missing, unreadable or
- * empty. */
-bool catalog_was_deleted(const struct settings *settings, const char *repository, const char *name);
+/* The file's stem, or for model.* the name of its folder. */
+struct name catalog_name_loose_file(const char *path);
+/* Whether that repository has a model of that name. `folders` may be NULL; it gets those that were
+ * looked into. `fault` is the errno of one that could not be, or 0. */
+bool catalog_probe(const struct settings *settings, const char *repository, const char *name,
+                   struct footprint *folders, int *fault);
+/* Whether anything is there, or may be, where that repository would have that model. */
+bool catalog_has_trace(const char *repository, const char *name);

@@ -2,7 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/mem.h"
+#include "daemon/repository/listing.h"
 #include "daemon/repository/state.h"
 
 static const char ASLEEP[] = "not in memory; the next request loads it";
@@ -75,10 +77,27 @@ struct entry *entry_find_or_add(struct repository *repository, const char *name,
     return entry_add(repository, name, err);
 }
 
+void entry_unload(struct repository *repository, struct entry *entry)
+{
+    struct list leaving;
+    list_init(&leaving);
+    mem_free(MOVE(entry->config_override));
+    pthread_mutex_lock(&repository->lock);
+    for (struct list *link; (link = list_pop(&entry->residents));)
+        list_append(&leaving, link);
+    mem_free(MOVE(entry->fault));
+    entry->is_asleep = entry->is_loading = false;
+    entry->is_unloaded = true;
+    timer_end_waits(repository, entry);
+    pthread_mutex_unlock(&repository->lock);
+    entry->may_recover = false;
+    room_retire(repository, &leaving);
+}
+
 void entry_remove(struct repository *repository, struct entry *entry)
 {
     size_t place = place_of(repository, entry->name);
-    load_undo(repository, entry);
+    entry_unload(repository, entry);
     pthread_mutex_lock(&repository->lock);
     memmove(repository->entries + place, repository->entries + place + 1,
             (--repository->n_entries - place) * sizeof(struct entry *));
@@ -93,6 +112,19 @@ void entry_remove(struct repository *repository, struct entry *entry)
 struct resident *entry_highest(const struct entry *entry)
 {
     return list_item(&entry->residents, entry->residents.next, offsetof(struct resident, link));
+}
+
+bool entry_is_present(const struct entry *entry)
+{
+    return entry_highest(entry) || entry->is_asleep;
+}
+
+struct resident *resident_find(const struct list *residents, int64_t number)
+{
+    LIST_FOR_EACH (resident, struct resident, link, residents)
+        if (resident->version->number == number)
+            return resident;
+    return NULL;
 }
 
 static void explain_absence(const struct entry *entry, const char *name, struct error *err)
@@ -132,6 +164,32 @@ struct version *repository_get(struct repository *repository, const char *name, 
         return NULL;
     pthread_mutex_lock(&repository->lock);
     struct version *version = entry_get(entry_find(repository, name), name, number, err);
+    pthread_mutex_unlock(&repository->lock);
+    return version;
+}
+
+struct version *repository_use(struct repository *repository, const char *name, const char *number,
+                               bool *must_wait, struct error *err)
+{
+    *must_wait = false;
+    if (!repository_check_open(repository, err))
+        return NULL;
+    return repository_use_accepted(repository, name, number, must_wait, err);
+}
+
+struct version *repository_use_accepted(struct repository *repository, const char *name,
+                                        const char *number, bool *must_wait, struct error *err)
+{
+    *must_wait = false;
+    if (!repository_check_running(repository, err))
+        return NULL;
+    uint64_t now_ns = clock_now_ns();
+    pthread_mutex_lock(&repository->lock);
+    struct entry *entry = entry_find(repository, name);
+    struct version *version = entry_get(entry, name, number, err);
+    if (version)
+        entry->used_ns = now_ns;
+    *must_wait = entry && entry->is_asleep;
     pthread_mutex_unlock(&repository->lock);
     return version;
 }
@@ -181,7 +239,7 @@ bool repository_list(struct repository *repository, struct region *memory, struc
     pthread_mutex_lock(&repository->lock);
     for (size_t i = 0; ok && i < repository->n_entries; i++) {
         const struct entry *entry = repository->entries[i];
-        if (entry_highest(entry) || entry->is_asleep)
+        if (entry_is_present(entry))
             ok = text_list_append(names, entry->name, memory, err);
     }
     pthread_mutex_unlock(&repository->lock);
@@ -208,7 +266,7 @@ bool repository_index(struct repository *repository,
     if (!repository_list(repository, &memory, &names, err))
         return false;
     pthread_rwlock_rdlock(&repository->settings_lock);
-    bool is_listed = catalog_list(repository->settings, &memory, &names, NULL, err);
+    bool is_listed = listing_all(repository->settings, &memory, &names, NULL, err);
     pthread_rwlock_unlock(&repository->settings_lock);
     /* A folder that has gone takes nothing away from what is loaded. */
     if (!is_listed && err->code == ERROR_NO_MEMORY)

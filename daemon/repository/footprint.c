@@ -1,19 +1,10 @@
 #include "daemon/repository/footprint.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <linux/magic.h>
-#include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "base/blob.h"
 #include "base/clock.h"
 
 #define FOR_EACH_PATH(path, footprint)                                         \
@@ -111,37 +102,6 @@ bool footprint_has_changed(const struct footprint *footprint)
     return footprint_mark_now(footprint) != footprint->mark;
 }
 
-/* Network file systems refuse leases for reasons of their own. */
-static bool is_local(int fd)
-{
-    static const uint32_t kinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
-                                     F2FS_SUPER_MAGIC, TMPFS_MAGIC,     OVERLAYFS_SUPER_MAGIC};
-    struct statfs system;
-    if (fstatfs(fd, &system) != 0)
-        return false;
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if ((uint32_t)system.f_type == kinds[i])
-            return true;
-    return false;
-}
-
-enum writing footprint_find_writer(const char *path)
-{
-    uint64_t size_bytes;
-    struct error ignored;
-    int fd = blob_open(path, &size_bytes, &ignored);
-    if (fd < 0)
-        return WRITING_NONE;
-    /* A writer rules out a read lease. If we do get one, its breaking must not end us by SIGIO. */
-    enum writing writing = WRITING_NONE;
-    if (is_local(fd) && fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) != 0 &&
-        errno == EAGAIN)
-        writing =
-            (uint64_t)lseek(fd, 0, SEEK_HOLE) < size_bytes ? WRITING_WITH_HOLES : WRITING_OPEN;
-    close(fd);
-    return writing;
-}
-
 /* A file server's clock may be ahead of ours, so a time far in the future is not fresh either. */
 uint64_t footprint_age_ns(const char *path)
 {
@@ -152,32 +112,4 @@ uint64_t footprint_age_ns(const char *path)
     double age_ns = difftime(now.tv_sec, status.st_ctim.tv_sec) * NS_PER_S +
                     (double)(now.tv_nsec - status.st_ctim.tv_nsec);
     return (uint64_t)MIN(MAX(age_ns, -age_ns), (double)INT64_MAX);
-}
-
-static bool is_draft_name(const char *other, const char *name)
-{
-    size_t length = strlen(name);
-    other += *other == '.';
-    return strncmp(other, name, length) == 0 && other[length + (other[length] == '_')] == '.';
-}
-
-bool footprint_has_draft(const char *path)
-{
-    static const uint64_t LONGEST_PAUSE_NS = 3 * NS_PER_S; /* of a writer that we cannot see */
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    char other[PATH_MAX + NAME_MAX];
-    snprintf(other, sizeof other, "%.*s.", (int)(name - path), path);
-    DIR *listing = opendir(other);
-    if (!listing)
-        return false;
-    bool is_found = false;
-    for (const struct dirent *item; !is_found && (item = readdir(listing));) {
-        if (!is_draft_name(item->d_name, name))
-            continue;
-        snprintf(other, sizeof other, "%.*s%s", (int)(name - path), path, item->d_name);
-        is_found = footprint_age_ns(other) < LONGEST_PAUSE_NS ||
-                   footprint_find_writer(other) != WRITING_NONE;
-    }
-    closedir(listing);
-    return is_found;
 }

@@ -25,12 +25,5 @@ uint64_t footprint_mark_now(const struct footprint *footprint);
 bool footprint_has_changed(const struct footprint *footprint);
 uint64_t footprint_hash_text(const char *text);
 
-enum writing { WRITING_NONE, WRITING_OPEN, WRITING_WITH_HOLES };
-/* Whether any process has the file open for writing. Linux tells only a file's owner and root, and
- * only on a local file system; otherwise the answer is WRITING_NONE. */
-enum writing footprint_find_writer(const char *path);
 /* The time since the file last changed, or UINT64_MAX if it is absent. */
 uint64_t footprint_age_ns(const char *path);
-/* Whether a file that is to replace this one is being written beside it. rsync and the clients of
- * object stores name theirs .NAME.*, NAME.* or NAME_.*. */
-bool footprint_has_draft(const char *path);

@@ -3,16 +3,16 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "daemon/repository/listing.h"
 #include "daemon/repository/state.h"
 #include "daemon/util/log.h"
 
 /* NOLINTNEXTLINE(misc-no-recursion): it follows the nesting, and takes each model once */
 static void unload(struct repository *repository, struct entry *entry, bool takes_members)
 {
-    bool is_missing;
-    if (entry_highest(entry) || entry->is_asleep)
+    if (entry_is_present(entry))
         log_model(LEVEL_INFO, entry->name, "model '%s' unloaded", entry->name);
-    load_undo(repository, entry);
+    entry_unload(repository, entry);
     for (size_t i = 0; takes_members && i < entry->members.count; i++) {
         struct entry *member = entry_find(repository, entry->members.items[i]);
         if (member && member->is_only_a_member && !member->is_unloaded &&
@@ -21,6 +21,7 @@ static void unload(struct repository *repository, struct entry *entry, bool take
     }
     /* A poll leaves it alone until its files change. */
     footprint_clear(&entry->sources);
+    bool is_missing;
     entry->tried_mark = load_mark_now(repository, entry, NULL, &is_missing);
     if (is_missing)
         entry_remove(repository, entry);
@@ -52,7 +53,7 @@ static void run_change(struct task *task)
         const char *config = change->config && change->config[0] ? change->config : NULL;
         load_by_call(repository, entry, config, err);
     }
-    clock_ask_for_chores(repository);
+    timer_ask_for_chores(repository);
     change->done(change);
 }
 
@@ -76,7 +77,7 @@ static bool add_first_entries(struct repository *repository, struct error *err)
     const struct settings *settings = repository->settings;
     SCOPED(region) memory = {0};
     struct text_list chosen = {0};
-    if (!catalog_list_first(settings, &memory, &chosen, err))
+    if (!listing_first(settings, &memory, &chosen, err))
         return false;
     for (size_t i = 0; i < chosen.count; i++) {
         struct entry *entry = entry_add(repository, chosen.items[i], err);
@@ -106,7 +107,7 @@ static bool load_first(struct repository *repository, struct error *err)
         if (entry->fault && settings->exits_on_error == CHOICE_YES)
             return error_set(err, ERROR_INVALID,
                              "model '%s' failed to load, and --exit-on-error is set", entry->name);
-        can_serve |= entry_highest(entry) || entry->is_asleep;
+        can_serve |= entry_is_present(entry);
     }
     return can_serve || error_set(err, ERROR_INVALID, "no model could be loaded");
 }
@@ -121,7 +122,7 @@ static void run_first_loads(struct task *task)
     repository->poll_ns = repository->survey_ns = clock_now_ns();
     atomic_store(can_serve ? &repository->is_started : &repository->has_failed_start, true);
     if (can_serve)
-        clock_ask_for_chores(repository);
+        timer_ask_for_chores(repository);
     repository->started(repository->started_context, can_serve);
 }
 
@@ -178,17 +179,13 @@ struct repository *repository_new(const struct settings *settings, struct servic
     list_init(&repository->waits);
     pthread_mutex_init(&repository->lock, NULL);
     pthread_rwlock_init(&repository->settings_lock, NULL);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&repository->clock_set, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    pthread_cond_init(&repository->alarm_moved, NULL);
 
     if (add_first_entries(repository, err))
         repository->loader = task_threads_new(1, "inferd-load", err);
-    repository->has_clock = repository->loader && thread_start(&repository->clock, "inferd-poll",
-                                                               clock_run, repository, err);
-    if (repository->has_clock)
+    repository->has_timer = repository->loader && thread_start(&repository->timer, "inferd-poll",
+                                                               timer_main, repository, err);
+    if (repository->has_timer)
         return repository;
     repository_free(repository);
     return NULL;
@@ -204,8 +201,8 @@ void repository_abort(struct repository *repository)
     repository_close(repository);
     pthread_mutex_lock(&repository->lock);
     atomic_store(&repository->is_aborted, true);
-    clock_end_waits(repository, NULL);
-    pthread_cond_signal(&repository->clock_set);
+    timer_end_waits(repository, NULL);
+    pthread_cond_signal(&repository->alarm_moved);
     pthread_mutex_unlock(&repository->lock);
 }
 
@@ -214,8 +211,8 @@ void repository_free(struct repository *repository)
     if (!repository)
         return;
     repository_abort(repository);
-    if (repository->has_clock)
-        pthread_join(repository->clock, NULL);
+    if (repository->has_timer)
+        pthread_join(repository->timer, NULL);
     task_threads_free(repository->loader);
     while (repository->n_entries)
         entry_remove(repository, repository->entries[repository->n_entries - 1]);
@@ -223,7 +220,7 @@ void repository_free(struct repository *repository)
     mem_free(repository->entries);
     footprint_clear(&repository->trail);
     settings_free(repository->reloaded_settings);
-    pthread_cond_destroy(&repository->clock_set);
+    pthread_cond_destroy(&repository->alarm_moved);
     pthread_rwlock_destroy(&repository->settings_lock);
     pthread_mutex_destroy(&repository->lock);
     mem_free(repository);

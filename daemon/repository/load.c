@@ -1,32 +1,11 @@
-/* daemon/repository/load.c: from a model's files to the versions that serve. */
+/* daemon/repository/load.c: which of a model's versions to build or keep, and the swap to them. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "daemon/repository/landing.h"
-#include "daemon/repository/model_source.h"
-#include "daemon/repository/state.h"
+#include "daemon/repository/build.h"
 #include "daemon/util/log.h"
-
-struct load {
-    struct repository *repository;
-    struct entry *entry;
-    enum load_cause cause;
-    struct model_source source;
-    struct footprint settings_files, sources;
-
-    struct list built;    /* residents that are yet to serve */
-    struct buffer kept;   /* the numbers, as int64_t, of the entry's residents that stay */
-    size_t n_serving;     /* of both kinds */
-    struct error fault;   /* the first */
-    bool is_postponed;    /* a file is being written */
-    bool evicted_in_vain; /* so trying again by ourselves would only upset other models */
-    bool has_bad_settings;
-
-    struct resident *resident; /* the one being built */
-    struct landing landing;    /* of its files */
-};
 
 static void load_clear(struct load *load)
 {
@@ -34,160 +13,6 @@ static void load_clear(struct load *load)
     footprint_clear(&load->settings_files);
     footprint_clear(&load->sources);
     buffer_clear(&load->kept);
-}
-
-static bool is_called_for(const struct load *load)
-{
-    return load->cause == LOAD_BY_CALL || load->cause == LOAD_WITH_CALLED;
-}
-
-/* `old` is the version in memory that the files are to replace, or NULL. */
-static struct landing landing_of(const struct load *load, const struct resident *old)
-{
-    const struct repository *repository = load->repository;
-    if (load->cause != LOAD_BY_POLL)
-        return (struct landing){.is_vouched_for =
-                                    is_called_for(load) || !atomic_load(&repository->is_started)};
-    return (struct landing){
-        .poll_interval_ns = repository->settings->poll_interval_ns,
-        .polled = &load->entry->sources,
-        .replaced = old ? &old->model_files : NULL,
-    };
-}
-
-static struct resident *find_resident(const struct list *residents, int64_t number)
-{
-    LIST_FOR_EACH (resident, struct resident, link, residents)
-        if (resident->version->number == number)
-            return resident;
-    return NULL;
-}
-
-/* One version. */
-
-/* A file's size counts before it is read, so that room is made in time. */
-static bool before_read(void *context, const char *path, struct error *err)
-{
-    struct load *load = context;
-    struct resident *resident = load->resident;
-    if (footprint_has(&resident->model_files, path))
-        return true;
-    enum file_role role = resident->model_files.paths.size ? FILE_WEIGHTS : FILE_MODEL;
-    uint64_t size_bytes = footprint_add(&resident->model_files, path);
-    if (!landing_check(&load->landing, path, role, err)) {
-        load->is_postponed = true;
-        return false;
-    }
-    return room_charge(load->repository, load->entry, resident, (size_t)size_bytes, err);
-}
-
-static struct model *read_model(struct load *load, const struct model_file *file, struct error *err)
-{
-    struct service *service = load->repository->service;
-    struct model_options options = settings_model_options(load->repository->first_settings);
-    options.root = load->source.found.repository;
-    options.before_read = before_read;
-    options.context = load;
-    /* Waiting for room is no GPU's fault, so the model's own file comes before their watch. */
-    if (!before_read(load, file->path, err) ||
-        !service_begin_load(service, &load->source.settings, &options, err))
-        return NULL;
-    struct model *model = model_load(file->path, &options, err);
-    service_end_load(service);
-    return model;
-}
-
-static bool prepare(struct load *load, const struct model_file *file, struct error *err)
-{
-    struct repository *repository = load->repository;
-    struct resident *resident = load->resident;
-    bool is_ensemble = load->source.settings.n_steps > 0;
-    struct model *model = NULL;
-    if (is_ensemble)
-        footprint_add(&resident->model_files, file->path);
-    else
-        model = read_model(load, file, err);
-    footprint_add_all(&resident->sources, &resident->model_files);
-    footprint_add_all(&resident->sources, &load->settings_files);
-    if (!model && !is_ensemble)
-        return false;
-    struct version *version = resident->version = version_new(
-        load->entry->name, file->version, model, service_codecs(repository->service), err);
-    if (!version)
-        return false;
-    bool fits = model_source_complete(&load->source, repository->settings, file, version,
-                                      &resident->sources, err);
-    if (resident->sources.paths.failed)
-        return error_no_memory(err);
-    if (footprint_has_changed(&resident->sources)) {
-        load->is_postponed = true;
-        return error_set(err, ERROR_UNAVAILABLE, "its files changed while they were read");
-    }
-    if (!fits) {
-        load->has_bad_settings |= model_source_is_mistake(&load->source, err);
-        return false;
-    }
-    if (is_ensemble && !members_join(repository, version, err))
-        return false;
-    size_t size_bytes = MAX(version->info->weight_bytes, resident->size_bytes);
-    return room_charge(repository, load->entry, resident, size_bytes - resident->size_bytes, err);
-}
-
-enum outcome { OUTCOME_READY, OUTCOME_FAILED, OUTCOME_NO_GPU_ROOM };
-
-static enum outcome try_build(struct load *load, const struct model_file *file,
-                              bool settles_for_cpu, struct error *err)
-{
-    struct repository *repository = load->repository;
-    struct resident *resident = load->resident = mem_new(1, sizeof *resident);
-    if (!resident) {
-        error_no_memory(err);
-        return OUTCOME_FAILED;
-    }
-    resident->generation = repository->generation;
-    load->landing = landing_of(load, find_resident(&load->entry->residents, file->version));
-    enum outcome outcome = OUTCOME_FAILED;
-    bool is_wanted = load->cause == LOAD_BY_REQUEST ? repository_check_running(repository, err)
-                                                    : repository_check_open(repository, err);
-    if (is_wanted && prepare(load, file, err)) {
-        resident->version->settles_for_cpu = settles_for_cpu;
-        if (service_adopt(repository->service, resident->version, err))
-            outcome = OUTCOME_READY;
-        else if (err->code == ERROR_UNAVAILABLE)
-            outcome = OUTCOME_NO_GPU_ROOM;
-    }
-    footprint_add_all(&load->sources, &resident->sources);
-    struct list failed;
-    list_init(&failed);
-    list_append(outcome == OUTCOME_READY ? &load->built : &failed, &resident->link);
-    room_retire(repository, &failed);
-    return outcome;
-}
-
-static bool build(struct load *load, const struct model_file *file, struct error *err)
-{
-    struct repository *repository = load->repository;
-    struct entry *entry = load->entry;
-    pthread_mutex_lock(&repository->lock);
-    entry->is_loading = true;
-    pthread_mutex_unlock(&repository->lock);
-
-    uint64_t start_ns = clock_now_ns();
-    enum outcome outcome = try_build(load, file, false, err);
-    uint64_t evictions = repository->counts.evictions;
-    while (outcome == OUTCOME_NO_GPU_ROOM && room_make_on_gpu(repository, entry))
-        outcome = try_build(load, file, false, err);
-    /* A swap must not move a model to the CPU only because its predecessor is in the way. */
-    if (outcome == OUTCOME_NO_GPU_ROOM && !room_is_on_gpu(repository, entry))
-        outcome = try_build(load, file, true, err);
-    load->evicted_in_vain |= outcome != OUTCOME_READY && repository->counts.evictions > evictions;
-    if (outcome != OUTCOME_READY)
-        return false;
-    uint64_t load_ns = load->resident->version->load_ns = clock_now_ns() - start_ns;
-    log_model(LEVEL_INFO, entry->name,
-              "model '%s' version %" PRId64 " loaded from %s in %" PRIu64 " ms", entry->name,
-              file->version, file->path, load_ns / NS_PER_MS);
-    return true;
 }
 
 /* Which versions. */
@@ -226,12 +51,12 @@ static bool is_current(const struct load *load, const struct resident *resident,
 
 static void provide(struct load *load, const struct model_file *file)
 {
-    const struct resident *old = find_resident(&load->entry->residents, file->version);
+    const struct resident *old = resident_find(&load->entry->residents, file->version);
     struct error err;
     if (old && is_current(load, old, file)) {
         footprint_add_all(&load->sources, &old->sources);
         keep(load, old);
-    } else if (build(load, file, &err)) {
+    } else if (build_version(load, file, &err)) {
         load->n_serving++;
     } else {
         if (load->source.found.n_files > 1)
@@ -261,7 +86,7 @@ static void provide_versions(struct load *load)
     size_t wanted = policy->n_listed ? policy->n_listed : policy->latest;
     LIST_FOR_EACH (old, struct resident, link, &load->entry->residents)
         if (load->n_serving < wanted && !is_kept(load, old) &&
-            !find_resident(&load->built, old->version->number))
+            !resident_find(&load->built, old->version->number))
             keep(load, old);
     for (size_t i = 0; !load->n_serving && !policy->n_listed && i < source->found.n_files; i++)
         if (!model_source_picks(source, i) && !load->has_bad_settings)
@@ -286,7 +111,7 @@ static void swap(struct load *load, struct list *leaving)
     struct entry *entry = load->entry;
     bool keeps_all = load->kept.failed || (load->fault.code != ERROR_NONE && !load->n_serving);
     LIST_FOR_EACH (old, struct resident, link, &entry->residents) {
-        if (find_resident(&load->built, old->version->number) ||
+        if (resident_find(&load->built, old->version->number) ||
             !(keeps_all || is_kept(load, old))) {
             list_remove(&old->link);
             list_append(leaving, &old->link);
@@ -307,7 +132,7 @@ static void swap(struct load *load, struct list *leaving)
 static void log_leaving(const struct entry *entry, const struct list *leaving)
 {
     LIST_FOR_EACH (old, struct resident, link, leaving)
-        if (!find_resident(&entry->residents, old->version->number))
+        if (!resident_find(&entry->residents, old->version->number))
             log_model(LEVEL_INFO, entry->name, "model '%s' version %s unloaded", entry->name,
                       old->version->number_text);
 }
@@ -318,8 +143,8 @@ static void conclude(struct load *load, bool falls_asleep)
     struct entry *entry = load->entry;
     struct error *fault = &load->fault;
     /* A model that has neither files nor versions is unknown rather than faulty. */
-    bool is_unknown = !load->source.found.files && fault->code == ERROR_NOT_FOUND &&
-                      !entry_highest(entry) && !entry->is_asleep;
+    bool is_unknown =
+        !load->source.found.files && fault->code == ERROR_NOT_FOUND && !entry_is_present(entry);
     bool is_faulty = fault->code != ERROR_NONE && !is_unknown;
     /* Every copy passes through this, so it must raise no alarm. */
     bool only_waits = load->is_postponed && fault->code == ERROR_UNAVAILABLE;
@@ -341,7 +166,7 @@ static void conclude(struct load *load, bool falls_asleep)
     entry->awaits_member = is_faulty && members_lack_one(repository, entry);
     entry->is_asleep |= falls_asleep;
     swap(load, &leaving);
-    clock_end_waits(repository, entry);
+    timer_end_waits(repository, entry);
     pthread_mutex_unlock(&repository->lock);
     log_leaving(entry, &leaving);
     room_retire(repository, &leaving);
@@ -374,23 +199,23 @@ uint64_t load_mark_now(const struct repository *repository, const struct entry *
 {
     SCOPED(catalog_model) found = {0};
     struct error err;
-    *is_missing = !catalog_find(repository->settings, entry->name, &found, &err) &&
-                  err.code == ERROR_NOT_FOUND;
+    bool is_found = catalog_find(repository->settings, entry->name, &found, &err);
+    if (is_missing)
+        *is_missing = !is_found && err.code == ERROR_NOT_FOUND;
     return mark_of(&found, &err, trail) + footprint_mark_now(&entry->sources);
 }
 
 bool load_may_succeed(const struct repository *repository, const struct entry *entry)
 {
-    bool is_missing;
     return !entry->fault || entry->may_recover ||
-           load_mark_now(repository, entry, NULL, &is_missing) != entry->tried_mark;
+           load_mark_now(repository, entry, NULL, NULL) != entry->tried_mark;
 }
 
 /* Unlike JSON, the beginning of a config.pbtxt can pass for the whole. */
 static bool check_config_is_whole(struct load *load)
 {
     const struct catalog_model *found = &load->source.found;
-    struct landing landing = landing_of(load, NULL);
+    struct landing landing = build_landing(load, NULL);
     load->is_postponed = found->has_config && !load->source.config_override &&
                          !landing_check(&landing, found->config_path, FILE_CONFIG, &load->fault);
     return !load->is_postponed;
@@ -443,7 +268,7 @@ static bool follow_source(struct load *load)
     entry->max_wait_ns = source->settings.max_queue_wait_ns;
     pthread_mutex_unlock(&repository->lock);
 
-    bool is_needed = load->cause == LOAD_BY_REQUEST || is_called_for(load) ||
+    bool is_needed = load->cause == LOAD_BY_REQUEST || load_is_called_for(load->cause) ||
                      source->settings.is_pinned || entry_highest(entry);
     bool was_evicted = entry->is_asleep && entry->number;
     if (!is_needed && (was_evicted || repository->settings->loads_on_demand))
@@ -476,7 +301,7 @@ static bool load_alone(struct repository *repository, struct entry *entry, enum 
                          (code == ERROR_UNAVAILABLE || code == ERROR_NO_MEMORY ||
                           code == ERROR_IO || (entry->members.count && !load.has_bad_settings));
     entry->has_bad_settings = load.has_bad_settings;
-    if (is_called_for(&load) || cause == LOAD_BY_REQUEST)
+    if (load_is_called_for(cause) || cause == LOAD_BY_REQUEST)
         repository->is_unsettled = true; /* the trail may lack files that it has read */
     *err = load.fault;
     return code == ERROR_NONE;
@@ -507,21 +332,4 @@ bool load_by_call(struct repository *repository, struct entry *entry, const char
                   struct error *err)
 {
     return load_with_ensembles(repository, entry, LOAD_BY_CALL, config, err);
-}
-
-void load_undo(struct repository *repository, struct entry *entry)
-{
-    struct list leaving;
-    list_init(&leaving);
-    mem_free(MOVE(entry->config_override));
-    pthread_mutex_lock(&repository->lock);
-    for (struct list *link; (link = list_pop(&entry->residents));)
-        list_append(&leaving, link);
-    mem_free(MOVE(entry->fault));
-    entry->is_asleep = entry->is_loading = false;
-    entry->is_unloaded = true;
-    clock_end_waits(repository, entry);
-    pthread_mutex_unlock(&repository->lock);
-    entry->may_recover = false;
-    room_retire(repository, &leaving);
 }

@@ -18,10 +18,10 @@ static struct version *find_member(const struct repository *repository,
     const struct entry *entry = entry_find(repository, step->model_name);
     if (!entry)
         return NULL;
-    LIST_FOR_EACH (resident, struct resident, link, &entry->residents)
-        if (step->model_version < 0 || step->model_version == resident->version->number)
-            return resident->version;
-    return NULL;
+    const struct resident *resident = step->model_version < 0
+                                          ? entry_highest(entry)
+                                          : resident_find(&entry->residents, step->model_version);
+    return resident ? resident->version : NULL;
 }
 
 bool members_join(struct repository *repository, struct version *version, struct error *err)
@@ -55,16 +55,10 @@ bool members_are_current(const struct repository *repository, const struct versi
 
 /* Loading. */
 
-static bool is_present(const struct entry *entry)
-{
-    return entry_highest(entry) || entry->is_asleep;
-}
-
 /* A poll acts only on what two looks in a row agree on. */
 static bool is_steady(const struct repository *repository, const struct entry *entry)
 {
-    bool is_missing;
-    return load_mark_now(repository, entry, NULL, &is_missing) == entry->seen_mark;
+    return load_mark_now(repository, entry, NULL, NULL) == entry->seen_mark;
 }
 
 static struct entry *find_or_add(struct repository *repository, const char *name, struct error *err)
@@ -83,7 +77,7 @@ static struct entry *find_or_add(struct repository *repository, const char *name
 static bool provide(struct repository *repository, struct entry *member, enum load_cause cause,
                     bool *is_postponed, struct error *err)
 {
-    bool is_called = cause == LOAD_BY_CALL || cause == LOAD_WITH_CALLED;
+    bool is_called = load_is_called_for(cause);
     bool was_tried = member->load_serial > repository->round_serial;
     if (entry_highest(member) && (!is_called || was_tried || member->is_being_loaded))
         return true;
@@ -97,7 +91,7 @@ static bool provide(struct repository *repository, struct entry *member, enum lo
         return error_set(err, ERROR_INVALID, "%s", member->fault);
 
     member->is_only_a_member |= member->is_unloaded;
-    if (cause == LOAD_BY_POLL && !is_present(member)) {
+    if (cause == LOAD_BY_POLL && !entry_is_present(member)) {
         *is_postponed = !is_steady(repository, member);
         if (*is_postponed)
             return error_set(err, ERROR_UNAVAILABLE, "its files may still be being written");
@@ -144,13 +138,10 @@ void members_drop_stale(struct repository *repository, struct entry *entry)
             continue;
         log_model(LEVEL_INFO, entry->name, "model '%s' version %s unloaded", entry->name,
                   resident->version->number_text);
-        struct list leaving;
-        list_init(&leaving);
         pthread_mutex_lock(&repository->lock);
         list_remove(&resident->link);
         pthread_mutex_unlock(&repository->lock);
-        list_append(&leaving, &resident->link);
-        room_retire(repository, &leaving);
+        room_retire_one(repository, resident);
     }
 }
 
@@ -195,7 +186,7 @@ static struct entry *find_hopeful(const struct repository *repository)
             continue;
         for (size_t j = 0; j < entry->members.count; j++) {
             const struct entry *member = entry_find(repository, entry->members.items[j]);
-            if (member && is_present(member) && member->load_serial > entry->load_serial)
+            if (member && entry_is_present(member) && member->load_serial > entry->load_serial)
                 return entry;
         }
     }
@@ -243,7 +234,7 @@ bool members_is_listed(const struct repository *repository, const struct entry *
 {
     for (size_t i = 0; i < repository->n_entries; i++) {
         const struct entry *entry = repository->entries[i];
-        for (size_t j = 0; is_present(entry) && j < entry->members.count; j++)
+        for (size_t j = 0; entry_is_present(entry) && j < entry->members.count; j++)
             if (strcmp(entry->members.items[j], member->name) == 0)
                 return true;
     }

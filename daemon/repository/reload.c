@@ -1,4 +1,5 @@
 /* daemon/repository/reload.c: taking new settings, all or none. */
+#include "daemon/repository/listing.h"
 #include "daemon/repository/model_source.h"
 #include "daemon/repository/state.h"
 #include "daemon/util/log.h"
@@ -40,7 +41,7 @@ static bool check_models(const struct repository *repository, const struct setti
 {
     SCOPED(region) memory = {0};
     struct text_list names = {0};
-    if (!settings_check_models_given(next, err) || !catalog_list(next, &memory, &names, NULL, err))
+    if (!settings_check_models_given(next, err) || !listing_all(next, &memory, &names, NULL, err))
         return false;
     for (size_t i = 0; i < names.count; i++) {
         const struct entry *entry = entry_find(repository, names.items[i]);
@@ -119,7 +120,7 @@ static void run_reload(struct task *task)
     repository->reloads.succeeded += ok;
     repository->reloads.failed += !ok;
     pthread_mutex_unlock(&repository->lock);
-    clock_ask_for_chores(repository);
+    timer_ask_for_chores(repository);
     reload->done(reload);
 }
 

@@ -1,5 +1,4 @@
-/* daemon/repository/room.c: the memory that models take: its budget, eviction, and giving it back.
- */
+/* daemon/repository/room.c: models' memory: its budget, eviction, and giving it back. */
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -8,7 +7,8 @@
 #include "daemon/util/log.h"
 
 /* How long a load waits for the last requests of the versions that must make way. */
-static const uint64_t DRAIN_NS = 10 * NS_PER_S;
+static const uint64_t DRAIN_NS = 10 * NS_PER_S, DRAIN_LOOK_NS = NS_PER_MS;
+/* When to look again at a version that is in use, and at an idle one whose files keep it. */
 static const uint64_t SWEEP_NS = 100 * NS_PER_MS, RECHECK_NS = NS_PER_S;
 /* Giving back holds up other threads' allocations, so small models share one. */
 static const uint64_t GIVE_BACK_DELAY_NS = 500 * NS_PER_MS;
@@ -61,13 +61,20 @@ void room_retire(struct repository *repository, struct list *residents)
     room_sweep(repository, false);
 }
 
-/* False if there is nothing to wait for, or no more time. */
+void room_retire_one(struct repository *repository, struct resident *resident)
+{
+    list_append(&repository->retired, &resident->link);
+    room_sweep(repository, false);
+}
+
+/* Waits a moment for their last requests. False if there is nothing to wait for, or no more time.
+ */
 static bool await_retired(struct repository *repository, uint64_t end_ns)
 {
     if (list_is_empty(&repository->retired) || clock_now_ns() >= end_ns ||
         atomic_load(&repository->is_aborted))
         return false;
-    usleep(1000);
+    usleep(DRAIN_LOOK_NS / NS_PER_US);
     room_sweep(repository, false);
     return true;
 }

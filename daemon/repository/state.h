@@ -52,8 +52,8 @@ struct repository {
     const struct settings *first_settings; /* in force for what only a restart changes */
     struct service *service;
     struct task_threads *loader;
-    pthread_t clock;
-    bool has_clock;
+    pthread_t timer;
+    bool has_timer;
     atomic_bool is_started, has_failed_start, is_closed, is_aborted;
     struct error start_fault;
     struct task start, chores;
@@ -83,8 +83,8 @@ struct repository {
     bool has_met_ensembles; /* until then, a load need not look at the other entries */
     bool has_chores_posted;
     struct list waits;
-    pthread_cond_t clock_set;
-    uint64_t alarm_ns, chores_ns; /* when the clock wakes, and when it posts the chores */
+    pthread_cond_t alarm_moved;
+    uint64_t alarm_ns, chores_ns; /* when the timer wakes, and when it posts the chores */
     struct reload_status reloads;
     struct repository_counts counts;
 };
@@ -98,10 +98,16 @@ struct entry *entry_find(const struct repository *repository, const char *name);
 struct entry *entry_add(struct repository *repository, const char *name, struct error *err);
 /* The same, but a name that no file has gets no entry, so that clients cannot fill the table. */
 struct entry *entry_find_or_add(struct repository *repository, const char *name, struct error *err);
-/* Retires its versions and fails its waits. */
+/* Retires its versions, fails its waits, and marks it as unloaded. */
+void entry_unload(struct repository *repository, struct entry *entry);
+/* Likewise, and frees it. */
 void entry_remove(struct repository *repository, struct entry *entry);
 /* NULL if it has none. */
 struct resident *entry_highest(const struct entry *entry);
+/* Whether a request can use it: it is in memory, or asleep. */
+bool entry_is_present(const struct entry *entry);
+/* The one with that version number, or NULL. */
+struct resident *resident_find(const struct list *residents, int64_t number);
 /* A reference, under the lock. `entry` may be NULL. */
 struct version *entry_get(const struct entry *entry, const char *name, const char *number,
                           struct error *err);
@@ -116,6 +122,11 @@ enum load_cause {
     LOAD_BY_CALL,     /* loads every version anew */
 };
 
+static inline bool load_is_called_for(enum load_cause cause)
+{
+    return cause == LOAD_BY_CALL || cause == LOAD_WITH_CALLED;
+}
+
 /* Makes the entry serve what its files say. On a fault, which it logs and keeps in the entry, the
  * versions that were to be replaced go on serving. */
 bool load_entry(struct repository *repository, struct entry *entry, enum load_cause cause,
@@ -124,10 +135,10 @@ bool load_entry(struct repository *repository, struct entry *entry, enum load_ca
  * differs from the last, every version takes it or none does. */
 bool load_by_call(struct repository *repository, struct entry *entry, const char *config,
                   struct error *err);
-void load_undo(struct repository *repository, struct entry *entry);
 /* Whether another load could end better than the last. */
 bool load_may_succeed(const struct repository *repository, const struct entry *entry);
-/* What `tried_mark` would be after a load now. `trail` may be NULL; it gets the model's files. */
+/* What `tried_mark` would be after a load now. `trail` gets the model's files, and `is_missing`
+ * whether it has none; either may be NULL. */
 uint64_t load_mark_now(const struct repository *repository, const struct entry *entry,
                        struct footprint *trail, bool *is_missing);
 
@@ -168,6 +179,7 @@ bool room_make_on_gpu(struct repository *repository, const struct entry *entry);
 bool room_is_on_gpu(struct repository *repository, const struct entry *entry);
 /* Takes residents that no entry lists any more. */
 void room_retire(struct repository *repository, struct list *residents);
+void room_retire_one(struct repository *repository, struct resident *resident);
 /* Frees the retired versions that are unused, or with `is_final` lets go of them all. Gives freed
  * memory back to the system if that is due. */
 void room_sweep(struct repository *repository, bool is_final);
@@ -181,10 +193,10 @@ void survey_now(struct repository *repository);
 /* Polls if that is due, and returns when it is due again. */
 uint64_t survey_poll(struct repository *repository);
 
-/* clock.c */
+/* timer.c */
 
-void *clock_run(void *repository);
+void *timer_main(void *repository); /* the thread */
 /* Has the loader look at polls, lifetimes and waits soon. */
-void clock_ask_for_chores(struct repository *repository);
+void timer_ask_for_chores(struct repository *repository);
 /* Ends the waits for an entry, or for all if it is NULL, with what there is. Under the lock. */
-void clock_end_waits(struct repository *repository, struct entry *entry);
+void timer_end_waits(struct repository *repository, struct entry *entry);

@@ -3,6 +3,7 @@
  * A survey reads every folder. A poll only looks whether the files and folders of the last survey
  * are as they were, and calls for another if not. */
 #include "base/clock.h"
+#include "daemon/repository/listing.h"
 #include "daemon/repository/state.h"
 #include "daemon/util/log.h"
 
@@ -17,10 +18,10 @@ enum haste {
 
 static bool is_deleted(const struct repository *repository, const struct entry *entry)
 {
-    if (!entry_highest(entry) && !entry->is_asleep)
+    if (!entry_is_present(entry))
         return true; /* so there is nothing to lose */
     return repository->first_settings->control_mode != CONTROL_EXPLICIT && entry->home &&
-           catalog_was_deleted(repository->settings, entry->home, entry->name);
+           listing_was_deleted(repository->settings, entry->home, entry->name);
 }
 
 static void drop_if_due(struct repository *repository, struct entry *entry, enum haste haste)
@@ -48,6 +49,7 @@ static void attend(struct repository *repository, struct entry *entry, enum hast
         return;
     }
     bool is_steady = mark == entry->seen_mark, has_changed = mark != entry->tried_mark;
+    bool is_retried = haste == HASTE_RETRY && entry->fault && entry->may_recover;
     entry->gone_ns = 0;
     entry->seen_mark = mark;
 
@@ -56,8 +58,7 @@ static void attend(struct repository *repository, struct entry *entry, enum hast
         bool follows_files = repository->first_settings->control_mode != CONTROL_EXPLICIT;
         if (!entry->is_unloaded || (has_changed && follows_files))
             load_entry(repository, entry, LOAD_BY_SURVEY, &ignored);
-    } else if (has_changed ? is_steady
-                           : haste == HASTE_RETRY && entry->fault && entry->may_recover) {
+    } else if (has_changed ? is_steady : is_retried) {
         load_entry(repository, entry, LOAD_BY_POLL, &ignored);
     }
     repository->is_unsettled |= has_changed;
@@ -79,7 +80,7 @@ static void survey(struct repository *repository, enum haste haste)
     struct error err;
     footprint_clear(&repository->trail);
     repository->is_unsettled = false;
-    bool is_whole = catalog_list(repository->settings, &memory, &names, &repository->trail, &err);
+    bool is_whole = listing_all(repository->settings, &memory, &names, &repository->trail, &err);
     report_catalog(repository, is_whole ? NULL : &err);
     if (repository->first_settings->control_mode != CONTROL_EXPLICIT)
         for (size_t i = 0; i < names.count; i++)
@@ -88,7 +89,7 @@ static void survey(struct repository *repository, enum haste haste)
     for (size_t i = 0; i < repository->n_entries && !atomic_load(&repository->is_closed);) {
         size_t n_entries = repository->n_entries;
         attend(repository, repository->entries[i], haste);
-        i += repository->n_entries == n_entries;
+        i += repository->n_entries == n_entries; /* else another entry may be in that place now */
     }
 }
 

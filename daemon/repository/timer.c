@@ -1,4 +1,4 @@
-/* daemon/repository/clock.c: requests that wait for a load, and the thread that keeps their
+/* daemon/repository/timer.c: requests that wait for a load, and the thread that keeps their
  * deadlines and the loader's timetable. It never touches a disk, so it is never late. */
 #include "base/clock.h"
 #include "daemon/repository/state.h"
@@ -12,7 +12,7 @@ static void end_wait(struct load_wait *wait)
     wait->done(wait);
 }
 
-void clock_end_waits(struct repository *repository, struct entry *entry)
+void timer_end_waits(struct repository *repository, struct entry *entry)
 {
     /* Those that came as a poll let the model sleep on are for the chores to serve. */
     if (entry && (entry->n_waits == 0 || (entry->is_asleep && !entry->fault)))
@@ -47,7 +47,7 @@ static uint64_t expire_waits(struct repository *repository, uint64_t now_ns)
 static void set_alarm(struct repository *repository, uint64_t when_ns)
 {
     if (when_ns < repository->alarm_ns)
-        pthread_cond_signal(&repository->clock_set);
+        pthread_cond_signal(&repository->alarm_moved);
 }
 
 static void plan_chores(struct repository *repository, uint64_t when_ns)
@@ -55,32 +55,6 @@ static void plan_chores(struct repository *repository, uint64_t when_ns)
     repository->chores_ns = MIN(repository->chores_ns, when_ns);
     if (!repository->has_chores_posted)
         set_alarm(repository, repository->chores_ns);
-}
-
-struct version *repository_use(struct repository *repository, const char *name, const char *number,
-                               bool *must_wait, struct error *err)
-{
-    *must_wait = false;
-    if (!repository_check_open(repository, err))
-        return NULL;
-    return repository_use_accepted(repository, name, number, must_wait, err);
-}
-
-struct version *repository_use_accepted(struct repository *repository, const char *name,
-                                        const char *number, bool *must_wait, struct error *err)
-{
-    *must_wait = false;
-    if (!repository_check_running(repository, err))
-        return NULL;
-    uint64_t now_ns = clock_now_ns();
-    pthread_mutex_lock(&repository->lock);
-    struct entry *entry = entry_find(repository, name);
-    struct version *version = entry_get(entry, name, number, err);
-    if (version)
-        entry->used_ns = now_ns;
-    *must_wait = entry && entry->is_asleep;
-    pthread_mutex_unlock(&repository->lock);
-    return version;
 }
 
 static bool begin_wait(struct repository *repository, struct load_wait *wait)
@@ -101,7 +75,7 @@ static bool begin_wait(struct repository *repository, struct load_wait *wait)
                          "which is its max_queue_length",
                          wait->name, entry->n_waits);
     uint64_t timeout_ns = wait->timeout_ns ? wait->timeout_ns : entry->max_wait_ns;
-    wait->deadline_ns = wait->start_ns + MIN(timeout_ns, NO_DEADLINE - wait->start_ns);
+    wait->deadline_ns = time_after(wait->start_ns, timeout_ns);
     wait->entry = entry;
     entry->n_waits++;
     list_append(&repository->waits, &wait->link);
@@ -158,7 +132,7 @@ static void wake(struct repository *repository, struct entry *entry)
         return;
     }
     pthread_mutex_lock(&repository->lock);
-    clock_end_waits(repository, entry);
+    timer_end_waits(repository, entry);
     pthread_mutex_unlock(&repository->lock);
 }
 
@@ -180,14 +154,14 @@ static void run_chores(struct task *task)
     pthread_mutex_unlock(&repository->lock);
 }
 
-void clock_ask_for_chores(struct repository *repository)
+void timer_ask_for_chores(struct repository *repository)
 {
     pthread_mutex_lock(&repository->lock);
     plan_chores(repository, 0);
     pthread_mutex_unlock(&repository->lock);
 }
 
-void *clock_run(void *context)
+void *timer_main(void *context)
 {
     struct repository *repository = context;
     pthread_mutex_lock(&repository->lock);
@@ -201,8 +175,7 @@ void *clock_run(void *context)
         if (!repository->has_chores_posted)
             alarm_ns = MIN(alarm_ns, repository->chores_ns);
         repository->alarm_ns = alarm_ns;
-        struct timespec alarm = {(time_t)(alarm_ns / NS_PER_S), (long)(alarm_ns % NS_PER_S)};
-        pthread_cond_timedwait(&repository->clock_set, &repository->lock, &alarm);
+        thread_wait_until(&repository->alarm_moved, &repository->lock, alarm_ns);
     }
     pthread_mutex_unlock(&repository->lock);
     return NULL;
