@@ -125,6 +125,21 @@ class Budget(RepositoryTest):
             self.daemon.load("m", table_model(1, 3 * MIB))
         self.assertEqual(caught.exception.code, "too_large")
 
+    def test_a_load_waits_for_the_last_request_of_a_model_that_makes_way(self):
+        table = table_model(3)
+        self.start("--max-model-memory", len(table))
+        self.daemon.load("endless", endless_model())
+        self.daemon.add("m", table)
+        with ThreadPoolExecutor(1) as pool, Client(self.daemon.port) as loader:
+            with Client(self.daemon.port) as holder:
+                holder.begin_infer("endless", ENDLESS_INPUT)
+                wait_until(lambda: self.client.stats("endless")["scheduling"]["running"], "the run to begin")
+                load = pool.submit(loader.load, "m")
+                wait_until(lambda: "'endless' evicted" in self.daemon.log(), "the eviction")
+                self.assertEqual(entries(self.daemon, "m")[0]["state"], "LOADING")
+            load.result()
+        self.assertEqual(look_up(self.client, "m"), 3)
+
     def test_a_model_that_could_not_come_back_is_not_evicted(self):
         self.start(*ROOM_FOR_TWO)
         for factor, name in enumerate("ab"):
