@@ -5,7 +5,6 @@
  * whether the one before has failed. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <execinfo.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -15,8 +14,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-
-#include "base/macros.h"
+#include <unwind.h>
 
 /* The loader allocates before the sanitizers are ready. */
 #define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
@@ -44,13 +42,19 @@ static bool is_in(const char *library, void *code)
 
 /* Two libraries that GnuTLS uses in a handshake survive no failure: GMP aborts by design, and
  * libtasn1 follows the null pointer. */
+static _Unwind_Reason_Code look_at_caller(struct _Unwind_Context *frame, void *spared)
+{
+    void *code = (void *)_Unwind_GetIP(frame); /* NOLINT(performance-no-int-to-ptr): an address */
+    *(bool *)spared |= is_in("/libgmp.", code) || is_in("/libtasn1.", code);
+    return _URC_NO_REASON;
+}
+
+/* Not by backtrace(), which loads a library and so allocates. */
 static bool is_spared(void)
 {
-    void *callers[8];
-    for (int i = backtrace(callers, COUNT_OF(callers)); i--;)
-        if (is_in("/libgmp.", callers[i]) || is_in("/libtasn1.", callers[i]))
-            return true;
-    return false;
+    bool spared = false;
+    _Unwind_Backtrace(look_at_caller, &spared);
+    return spared;
 }
 
 UNCHECKED static bool must_fail(void)
@@ -74,10 +78,11 @@ UNCHECKED void *calloc(size_t nmemb, size_t size)
     return must_fail() ? NULL : HIDDEN(calloc)(nmemb, size);
 }
 
-/* libuv aborts if its table of descriptors cannot grow. */
+/* libuv aborts if its table of descriptors cannot grow, and GnuTLS leaks if a buffer cannot. */
 UNCHECKED void *realloc(void *ptr, size_t size)
 {
-    bool fails = size && must_fail() && !is_in("/libuv.", __builtin_return_address(0));
+    void *caller = __builtin_return_address(0);
+    bool fails = size && must_fail() && !is_in("/libuv.", caller) && !is_in("/libgnutls.", caller);
     return fails ? NULL : HIDDEN(realloc)(ptr, size);
 }
 
@@ -105,7 +110,6 @@ __attribute__((constructor)) static void start(void)
     struct sockaddr_un place = {.sun_family = AF_UNIX};
     snprintf(place.sun_path, sizeof place.sun_path, "%s", path ? path : "");
     listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    is_spared(); /* the first backtrace loads a library, which cannot be done inside malloc */
     pthread_t thread;
     if (!path || bind(listener, (struct sockaddr *)&place, sizeof place) != 0 ||
         listen(listener, 1) != 0 || pthread_create(&thread, NULL, obey, &listener) != 0)
