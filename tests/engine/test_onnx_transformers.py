@@ -242,6 +242,18 @@ class Fused(NodeCase):
         want = [join_heads(attend(q, k, v)[0]), k, v]
         self.check(want, "MultiHeadAttention", *inputs, bias, None, None, *past, num_heads=2)
 
+    def test_the_last_causal_query_sees_every_key(self):
+        for n_queries, n_keys, n_past in [(3, 6, 0), (1, 4, 0), (3, 5, 2), (3, 3, 2), (4, 2, 0)]:
+            inputs = floats(2, n_queries, 8), floats(2, n_keys, 8), floats(2, n_keys, 8)
+            q, *new = (split_heads(x, 2) for x in inputs)
+            past = floats(2, 2, 2, n_past, 4)
+            k, v = np.concatenate([past, new], 3)
+            allowed = np.tri(n_queries, n_past + n_keys, n_past)
+            allowed[-1] = 1
+            want = join_heads(attend(q, k, v, hide(allowed))[0])
+            rest = [None, None, None, *past] if n_past else []
+            self.check(want, "MultiHeadAttention", *inputs, *rest, num_heads=2, unidirectional=1)
+
     def test_what_is_missing_is_named(self):
         x, w = floats(1, 3, 4), floats(4, 12)
         self.refused("do_rotary 1", "Attention", x, w, num_heads=2, do_rotary=1)

@@ -201,19 +201,38 @@ static void apply_mask(struct onnx_node *node, struct encoder *encoder, struct v
     attention_allow(graph, &encoder->attention, allowed, encoder->penalty);
 }
 
+/* The offset of a causal window, for the keys before the past joins them. ONNX Runtime hides
+ * nothing from the last query, which shows only where there are more new keys than queries. */
+static struct value *causal_offset(struct graph *graph, const struct attention *attention,
+                                   struct value *past_keys)
+{
+    enum { PLACES = 2 };
+    struct value *offset = past_keys ? size_of(graph, past_keys, PLACES) : NULL;
+    struct value *queries = size_of(graph, attention->queries, PLACES);
+    struct value *keys = size_of(graph, attention->keys, PLACES);
+    if (graph_failed(graph) ||
+        dim_same(type_element(&queries->type, 0), type_element(&keys->type, 0)))
+        return offset;
+    struct value *places = emit_unsqueeze(graph, count_up_to(graph, queries), INTS(1));
+    struct value *is_last =
+        emit_binary(graph, BINARY_EQUAL, places, size_with(graph, queries, BINARY_SUB, 1));
+    struct value *reach = graph_emit(graph, &op_where, NULL, is_last, keys, size_fixed(graph, 0));
+    return emit_biased(graph, reach, offset);
+}
+
 /* `past` holds the earlier keys and values, or two NULLs. */
 static struct value *attend(struct onnx_node *node, struct encoder *encoder, struct value *mask,
                             struct value *bias, struct value *const *past)
 {
     struct graph *graph = node->graph;
     struct attention *attention = &encoder->attention;
+    struct value *offset = encoder->is_causal ? causal_offset(graph, attention, past[0]) : NULL;
     attention_prepend(node, attention, past[0], past[1]);
     if (mask)
         apply_mask(node, encoder, mask);
     attention_add_bias(graph, attention, bias);
     if (encoder->is_causal)
-        attention_limit_window(graph, attention, past[0] ? size_of(graph, past[0], 2) : NULL, -1,
-                               0);
+        attention_limit_window(graph, attention, offset, -1, 0);
     struct value *stages[SCORE_STAGE_COUNT];
     return attention_join_heads(graph, attention_emit(graph, attention, stages));
 }
