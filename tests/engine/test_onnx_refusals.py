@@ -116,6 +116,8 @@ NODES = [
     ("not one bool", "If", [np.bool_([1, 0])], {"then_branch": body([], ["x0"]), "else_branch": body([], ["x0"])}),
 
     ("input is f64", "Conv", [IMAGE.astype(float), FILTER.astype(float)], {}),
+    ("input is f64", "AffineGrid", [floats(1, 2, 3).astype(float), ints(1, 1, 2, 2)], {}),
+    ("input is f64", "Attention", [IMAGE.astype(float)] * 3, {}),
     ("block size is 0", "DepthToSpace", [IMAGE], {"blocksize": 0}),
     ("an input of rank 3", "Col2Im", [MATRIX, ints(2, 2), ints(1, 1)], {}),
     ("image_shape is out of range", "Col2Im", [CUBE, ints(-2, 2), ints(1, 1)], {}),

@@ -45,6 +45,8 @@ static struct value *lower_attention(struct onnx_node *node)
     onnx_ignore(node, "softmax_precision"); /* it is f32, like the products around it */
     if (stage < 0 || stage >= SCORE_STAGE_COUNT)
         return onnx_refuse(node, "qk_matmul_output_mode %" PRId64, stage);
+    if (dtype_of(in[QUERIES]) == DTYPE_F64)
+        return onnx_refuse_inputs(node, "input is f64, not f32");
     if (in[KEY_COUNTS] && in[PAST_KEYS])
         return onnx_invalid(node, "it has both past keys and nonpad_kv_seqlen");
 

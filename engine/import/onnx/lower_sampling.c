@@ -126,6 +126,8 @@ static struct value *lower_affine_grid(struct onnx_node *node)
     struct dim length = onnx_rank(node, sizes) == 1 ? sizes->type.dims[0] : dim_unknown();
     if (!dim_is(length, 4) && !dim_is(length, 5))
         return onnx_refuse_inputs(node, "a size that does not have 4 or 5 numbers");
+    if (dtype_of(node->inputs[0]) == DTYPE_F64)
+        return onnx_refuse_inputs(node, "input is f64, not f32");
     int n_axes = (int)length.size - 2;
     struct value *theta = reshape_keeping(graph, node->inputs[0], INTS(0, n_axes, n_axes + 1));
     theta = graph_emit(graph, &op_unsqueeze, NULL, theta, onnx_axis_range(node, 1, 1 + n_axes));
