@@ -40,12 +40,16 @@ static inline float numbers_at(const struct numbers *numbers, size_t index)
         stored = ((const uint16_t *)data)[index];
         break;
     case DTYPE_I32:
-    case DTYPE_U32:
         stored = (float)((const int32_t *)data)[index];
         break;
+    case DTYPE_U32:
+        stored = (float)((const uint32_t *)data)[index];
+        break;
     case DTYPE_I64:
-    case DTYPE_U64:
         stored = (float)((const int64_t *)data)[index];
+        break;
+    case DTYPE_U64:
+        stored = (float)((const uint64_t *)data)[index];
         break;
     default:
         stored = ((const uint8_t *)data)[index];

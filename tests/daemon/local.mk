@@ -1,7 +1,7 @@
 check_PROGRAMS += %D%/check_daemon
 %C%_check_daemon_LDADD = $(test_libs) $(daemon_libs)
 %C%_check_daemon_SOURCES = tests/support/graph_text.c tests/support/graph_text.h \
-	%D%/vision/test_loading.c \
+	%D%/vision/test_loading.c %D%/vision/test_numbers.c \
 	%D%/test_compression.c \
 	%D%/test_host.c \
 	%D%/test_landing.c \
