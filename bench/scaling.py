@@ -6,6 +6,7 @@ A ratio near 10 is in line with the work, and one near 100 is quadratic. Words c
 """
 
 import contextlib
+import json
 import os
 import resource
 import sys
@@ -22,6 +23,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support import frames
 from support.daemon import Client, Daemon, wait_until
 from support.graph_shapes import SHAPES
+from support.onnx_writer import Graph
 from support.serving import scaling_model
 
 ROW = {"x": np.ones((1, 4), np.float32)}
@@ -105,9 +107,54 @@ def serve_tensor(binary: bool, n_elements: int) -> float:
         return cpu_seconds(daemon) - before
 
 
+def wide_model(names: list[str]) -> bytes:
+    graph = Graph()
+    for name in names:
+        graph.output(graph.node("Neg", graph.input(name, np.float32, ["N", "T"]), outputs=f"y{name}"))
+    return graph.to_bytes()
+
+
+def ports_text(side: str, names: list[str], rest: str = "") -> str:
+    return "".join(f"{side} {{name:'{name}' {rest}}}" for name in names)
+
+
+def listing_all(names: list[str]) -> tuple[str, str]:
+    return "m/config.pbtxt", ports_text("input", names) + ports_text("output", [f"y{name}" for name in names])
+
+
+def padding_all(names: list[str]) -> tuple[str, str]:
+    return "m/inferd.json", json.dumps({"pad": {"axis": 1, "fill": dict.fromkeys(names, 0)}})
+
+
+def mapping_all(names: list[str]) -> tuple[str, str]:
+    form = "data_type:TYPE_FP32 dims:[-1,-1]"
+    links = "".join(
+        f"input_map {{key:'{name}' value:'x'}} output_map {{key:'y{name}' value:'y{name}'}}" for name in names
+    )
+    ports = ports_text("input", ["x"], form) + ports_text("output", [f"y{names[0]}"], form)
+    return "all/config.pbtxt", f"{ports} ensemble_scheduling {{step {{model_name:'m' {links}}}}}"
+
+
+def load_settings(file_for: Callable[[list[str]], tuple[str, str]], n_inputs: int) -> float:
+    """The settings name each input of a model that has as many outputs."""
+    names = [f"x{index}" for index in range(n_inputs)]
+    with start() as daemon:
+        daemon.add("m", wide_model(names))
+        path, text = file_for(names)
+        file = daemon.repository / path
+        (file.parent / "1").mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        before = cpu_seconds(daemon)
+        daemon.client.load(file.parent.name)
+        return cpu_seconds(daemon) - before
+
+
 def cases() -> Iterator[tuple[str, int, Work]]:
     for name, shape in SHAPES.items():
         yield f"nodes: {name}", 2000, partial(load_and_run, shape)
+    yield "ports: in config.pbtxt", 1000, partial(load_settings, listing_all)
+    yield "ports: in inferd.json", 1000, partial(load_settings, padding_all)
+    yield "ports: in an ensemble", 1000, partial(load_settings, mapping_all)
     yield "models: by calls", 100, serve_models
     yield "models: by polling", 100, find_models
     yield "connections: HTTP", 300, partial(serve_connections, True)

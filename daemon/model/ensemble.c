@@ -107,47 +107,45 @@ static bool add_tensor(struct joining *joining, struct ensemble_tensor tensor, s
     return name_map_put(&joining->tensors, added->name, added) || error_no_memory(err);
 }
 
-static bool refuse_port(const char *role, const char *name, const struct port *ports, size_t count,
+static bool refuse_port(const char *role, const char *name, const struct port_map *side,
                         struct error *err)
 {
     return error_set(err, ERROR_INVALID,
                      "%s_map has the key '%s', which must name an %s of the model; it has %s", role,
-                     name, role, ports_names(ports, count).text);
+                     name, role, ports_names(side->ports, side->count).text);
 }
 
-static bool has_port(const struct joint *joints, size_t count, const struct port *port)
-{
-    for (size_t i = 0; i < count; i++)
-        if (joints[i].port == port->name)
-            return true;
-    return false;
-}
-
-/* Fills in all but the tensor. An alias could name a port a second time. */
+/* Fills in all but the tensor. An alias could name a port a second time, so `is_mapped` has a flag
+ * for each of that side. */
 static const struct port *join_port(const struct joined_step *step, bool is_input, size_t index,
-                                    struct error *err)
+                                    bool *is_mapped, struct error *err)
 {
     const struct version *member = step->member;
-    const struct ports *ports = &member->ports;
+    const struct port_map *side = is_input ? &member->inputs : &member->outputs;
     const char *name = (is_input ? step->written->inputs : step->written->outputs)[index].port;
-    const struct port *port = name_map_get(is_input ? &member->inputs : &member->outputs, name);
-    struct joint *joints = is_input ? step->inputs : step->outputs;
-    if (!port && is_input)
-        refuse_port("input", name, ports->inputs, ports->n_inputs, err);
-    else if (!port)
-        refuse_port("output", name, ports->outputs, ports->n_outputs, err);
-    else if (has_port(joints, index, port))
+    const struct port *port = port_map_get(side, name);
+    if (!port) {
+        refuse_port(is_input ? "input" : "output", name, side, err);
+        return NULL;
+    }
+    if (is_mapped[port - side->ports]) {
         error_record(err, ERROR_INVALID, "it maps '%s' under two names", port->name);
-    else
-        joints[index] = (struct joint){.port = port->name, .form = form_of(member, port)};
-    return joints[index].port ? port : NULL;
+        return NULL;
+    }
+    is_mapped[port - side->ports] = true;
+    struct joint *joints = is_input ? step->inputs : step->outputs;
+    joints[index] = (struct joint){.port = port->name, .form = form_of(member, port)};
+    return port;
 }
 
 static bool join_outputs(struct joining *joining, const struct joined_step *step, struct error *err)
 {
     const struct version *member = step->member;
+    AUTO_FREE bool *is_mapped = mem_new(member->ports.n_outputs + 1, sizeof *is_mapped);
+    if (!is_mapped)
+        return error_no_memory(err);
     for (size_t i = 0; i < step->written->n_outputs; i++) {
-        const struct port *port = join_port(step, false, i, err);
+        const struct port *port = join_port(step, false, i, is_mapped, err);
         if (!port)
             return false;
         struct ensemble_tensor tensor = {step->written->outputs[i].tensor, step->outputs[i].form,
@@ -193,14 +191,17 @@ static bool join_inputs(const struct joining *joining, const struct joined_step 
                         struct error *err)
 {
     const struct ensemble_step *written = step->written;
+    const struct ports *ports = &step->member->ports;
+    AUTO_FREE bool *is_mapped = mem_new(ports->n_inputs + 1, sizeof *is_mapped);
+    if (!is_mapped)
+        return error_no_memory(err);
     for (size_t i = 0; i < written->n_inputs; i++)
-        if (!join_port(step, true, i, err) ||
+        if (!join_port(step, true, i, is_mapped, err) ||
             !join_tensor(joining, written->inputs[i].tensor, "its input", &step->inputs[i], err))
             return false;
 
-    const struct ports *ports = &step->member->ports;
     for (const struct port *port = ports->inputs; port < ports->inputs + ports->n_inputs; port++)
-        if (!has_port(step->inputs, written->n_inputs, port) &&
+        if (!is_mapped[port - ports->inputs] &&
             (step->member->model || !ports_input_terms(ports, port).is_optional))
             return error_set(err, ERROR_INVALID, "no input_map has the model's input '%s'",
                              port->name);
@@ -302,16 +303,25 @@ void ensemble_mark_needed(const struct ensemble *ensemble, bool *tensors, bool *
     }
 }
 
-static bool find_always_needed(struct ensemble *ensemble, size_t n_outputs, struct error *err)
+static bool find_always_needed(struct ensemble *ensemble, const struct version *version,
+                               struct error *err)
 {
     size_t n_marks = ensemble->n_tensors + ensemble->n_steps;
     AUTO_FREE bool *tensors = mem_new(n_marks, sizeof *tensors);
-    if (!tensors)
+    /* The outputs of one step need the same steps. The first flag is for the ensemble's inputs. */
+    AUTO_FREE bool *is_traced = mem_new(1 + ensemble->n_steps, sizeof *is_traced);
+    if (!tensors || !is_traced)
         return error_no_memory(err);
     bool *steps = tensors + ensemble->n_tensors;
-    for (size_t output = 0; output < n_outputs; output++) {
+    for (size_t output = 0; output < version->ports.n_outputs; output++) {
+        size_t tensor = ensemble->outputs[output].tensor;
+        const struct ensemble_step *maker = ensemble->tensors[tensor].maker;
+        size_t place = maker ? 1 + (size_t)(maker - version->settings.steps) : 0;
+        if (is_traced[place])
+            continue;
+        is_traced[place] = true;
         memset(tensors, 0, n_marks * sizeof *tensors);
-        tensors[ensemble->outputs[output].tensor] = true;
+        tensors[tensor] = true;
         ensemble_mark_needed(ensemble, tensors, steps);
         for (size_t i = 0; i < ensemble->n_steps; i++)
             ensemble->steps[i].is_always_needed =
@@ -362,16 +372,26 @@ static const struct labels *makers_labels(const struct ensemble *ensemble, size_
     return labels ? labels : &none;
 }
 
-static bool copy_labels(struct labels *copy, const struct labels *labels, struct region *memory)
+/* Any number of outputs may inherit one long list, so they share `room_bytes`. */
+static bool copy_labels(struct labels *copy, const struct labels *labels, size_t *room_bytes,
+                        struct region *memory, struct error *err)
 {
+    size_t size_bytes = 0;
+    for (size_t i = 0; i < labels->count; i++)
+        size_bytes += strlen(labels->names[i]) + 1;
+    if (size_bytes > *room_bytes)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "the labels that its outputs inherit together exceed %d MiB",
+                         LABELS_MAX_BYTES >> 20);
+    *room_bytes -= size_bytes;
     const char **names = region_new(memory, labels->count + 1, sizeof *names);
     for (size_t i = 0; names && i < labels->count; i++) {
         names[i] = region_strdup(memory, labels->names[i]);
         if (!names[i])
-            return false;
+            return error_no_memory(err);
     }
     *copy = (struct labels){names, labels->count};
-    return names != NULL;
+    return names || error_no_memory(err);
 }
 
 /* classify and detect chose their labels before any were inherited. */
@@ -401,12 +421,14 @@ static bool inherit_labels(struct ensemble *ensemble, struct version *version, s
     struct labels *all = region_new(&settings->memory, version->ports.n_outputs + 1, sizeof *all);
     if (!all)
         return error_no_memory(err);
+    size_t room_bytes = LABELS_MAX_BYTES;
     for (size_t i = 0; i < version->ports.n_outputs; i++) {
         ensemble->outputs[i].inherits_labels = !settings->labels || !settings->labels[i].count;
         if (!ensemble->outputs[i].inherits_labels)
             all[i] = settings->labels[i];
-        else if (!copy_labels(&all[i], makers_labels(ensemble, i), &settings->memory))
-            return error_no_memory(err);
+        else if (!copy_labels(&all[i], makers_labels(ensemble, i), &room_bytes, &settings->memory,
+                              err))
+            return false;
     }
     settings->labels = all;
     return label_findings(ensemble, version, err);
@@ -470,7 +492,7 @@ struct ensemble *ensemble_new(struct version *version, struct version *const *me
     SCOPED(joining) joining = {version, .ensemble = ensemble};
     bool is_good = check_nesting(ensemble, version->name, 1, &(size_t){0}, err) &&
                    join_steps(&joining, err) && sort_steps(&joining, err) &&
-                   find_always_needed(ensemble, version->ports.n_outputs, err) &&
+                   find_always_needed(ensemble, version, err) &&
                    (version->ensemble ? check_same_labels(ensemble, version, err)
                                       : inherit_labels(ensemble, version, err));
     return is_good ? MOVE(ensemble) : NULL;

@@ -34,9 +34,9 @@ int model_config_max_batch_size(const struct version *version)
     if (ports->input_terms && !ports->has_implied_batch)
         return ports->max_batch_size;
     bool is_ragged = !version->info->unmerged_reason && !version->info->has_plain_rows;
-    if (ports_begin_with(ports, -1) && !is_ragged)
+    if (version->first_size == -1 && !is_ragged)
         return version->settings.max_batch_rows;
-    return ports_begin_with(ports, 1) && guess_format(&ports->inputs[0]) != IMAGE_FORMAT_NONE;
+    return version->first_size == 1 && guess_format(&ports->inputs[0]) != IMAGE_FORMAT_NONE;
 }
 
 /* perf_analyzer cannot send an input that is nothing but a batch, unless it is given the shape. */

@@ -8,22 +8,14 @@
 #include "base/mem.h"
 #include "daemon/model/ensemble.h"
 
-static bool index_ports(struct name_map *map, const struct port *ports, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (!name_map_put(map, ports[i].name, (void *)&ports[i]) ||
-            (ports[i].alias && !name_map_put(map, ports[i].alias, (void *)&ports[i])))
-            return false;
-    return true;
-}
-
-static bool show_ports(struct version *version, struct ports ports)
+static bool show_ports(struct version *version, struct ports ports, struct error *err)
 {
     version->ports = ports;
-    name_map_clear(&version->inputs);
-    name_map_clear(&version->outputs);
-    return index_ports(&version->inputs, ports.inputs, ports.n_inputs) &&
-           index_ports(&version->outputs, ports.outputs, ports.n_outputs);
+    version->first_size = ports_first_size(&ports);
+    port_map_clear(&version->inputs);
+    port_map_clear(&version->outputs);
+    return port_map_init(&version->inputs, ports.inputs, ports.n_inputs, err) &&
+           port_map_init(&version->outputs, ports.outputs, ports.n_outputs, err);
 }
 
 struct version *version_new(const char *name, int64_t number, struct model *model,
@@ -50,7 +42,7 @@ struct version *version_new(const char *name, int64_t number, struct model *mode
     pthread_mutex_init(&version->stats_lock, NULL);
     version->stats.load_ms = clock_epoch_ms();
     queue_init(&version->queue);
-    if (!version->name || !show_ports(version, ports_of_model(version->info))) {
+    if (!version->name || !show_ports(version, ports_of_model(version->info), err)) {
         error_no_memory(err);
         return NULL;
     }
@@ -66,7 +58,7 @@ bool version_apply_settings(struct version *version, struct error *err)
         version->ensemble_info.outputs = ports->outputs;
         version->ensemble_info.n_outputs = ports->n_outputs;
     }
-    return !ports->input_terms || show_ports(version, *ports) || error_no_memory(err);
+    return !ports->input_terms || show_ports(version, *ports, err);
 }
 
 struct version *version_retain(struct version *version)
@@ -78,8 +70,8 @@ struct version *version_retain(struct version *version)
 static void dispose(struct task *task)
 {
     struct version *version = CONTAINER_OF(task, struct version, disposal);
-    name_map_clear(&version->inputs);
-    name_map_clear(&version->outputs);
+    port_map_clear(&version->inputs);
+    port_map_clear(&version->outputs);
     model_free(version->model);
     ensemble_free(version->ensemble);
     model_settings_clear(&version->settings);

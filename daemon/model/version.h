@@ -1,11 +1,11 @@
 /* daemon/model/version.h: one loaded version of a model. Its model never changes, and it lives
  * for as long as the repository or a request refers to it. */
 #pragma once
-#include "base/name_map.h"
 #include "daemon/model/brevity.h"
 #include "daemon/model/stats.h"
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/settings/model_settings.h"
+#include "daemon/util/port_map.h"
 #include "daemon/util/task.h"
 #include "engine/model.h"
 
@@ -22,7 +22,8 @@ struct version {
     struct model_settings settings; /* complete before service_adopt, and constant from then on */
     uint64_t load_ns;
     bool settles_for_cpu;            /* see service_adopt */
-    struct name_map inputs, outputs; /* names and aliases, to those of `ports` */
+    struct port_map inputs, outputs; /* of `ports` */
+    int64_t first_size;              /* likewise; see ports_first_size */
 
     pthread_mutex_t stats_lock;
     struct stats stats;

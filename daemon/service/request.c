@@ -63,7 +63,7 @@ const struct port *request_find_input(const struct request *request, const char 
                                       struct error *err)
 {
     const struct ports *ports = &request->version->ports;
-    const struct port *port = name_map_get(&request->version->inputs, name);
+    const struct port *port = port_map_get(&request->version->inputs, name);
     if (!port)
         refuse_name("input", name, ports->inputs, ports->n_inputs, err);
     return port;
@@ -96,7 +96,7 @@ static void add_output(struct reply *reply, const struct port *port, const char 
 bool request_want_output(struct request *request, const char *name, struct error *err)
 {
     const struct ports *ports = &request->version->ports;
-    const struct port *port = name_map_get(&request->version->outputs, name);
+    const struct port *port = port_map_get(&request->version->outputs, name);
     if (!port)
         return refuse_name("output", name, ports->outputs, ports->n_outputs, err);
     struct reply *reply = &request->reply;

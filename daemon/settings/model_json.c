@@ -3,15 +3,19 @@
 #include <string.h>
 
 #include "daemon/settings/flags.h"
-#include "daemon/util/port_search.h"
+#include "daemon/util/port_map.h"
 #include "daemon/util/quantity.h"
 #include "daemon/util/sample.h"
 #include "daemon/vision/wishes_json.h"
 #include "protocol/number_scan.h"
 
+/* No more would stay bound, and each costs a shape for every input. */
+enum { MAX_WARM_UPS = 64 };
+
 struct reader {
     struct model_settings *settings;
-    struct model *model; /* or NULL */
+    struct model *model;           /* or NULL */
+    const struct port_map *inputs; /* the model's */
     struct error *err;
 };
 
@@ -153,10 +157,9 @@ static bool read_versions(const struct reader *reader, struct json_spot spot)
 /* The input that a member's key names. */
 static const struct port *find_input(const struct reader *reader, struct json_spot member)
 {
-    const struct model_info *info = model_info(reader->model);
-    const struct port *port = port_search(info->inputs, info->n_inputs, member.key);
+    const struct port *port = port_map_get(reader->inputs, member.key);
     if (!port) {
-        port_search_explain(info->inputs, info->n_inputs, member.key, "input", reader->err);
+        port_map_explain(reader->inputs, member.key, "input", reader->err);
         json_spot_blame(member, reader->err);
     }
     return port;
@@ -235,6 +238,12 @@ static bool read_warm_ups(const struct reader *reader, struct json_spot spot)
 {
     if (!json_is_array(spot.value))
         return json_spot_expect(spot, "a list such as [{\"x\": [8, 128]}]", reader->err);
+    if (json_array_size(spot.value) > MAX_WARM_UPS) {
+        error_record(reader->err, ERROR_TOO_LARGE,
+                     "a model has at most %d warm-ups; keep the shapes that are asked for most",
+                     MAX_WARM_UPS);
+        return json_spot_blame(spot, reader->err);
+    }
     struct warm_up *warm_ups = allocate(reader, json_array_size(spot.value), sizeof *warm_ups);
     if (!warm_ups)
         return false;
@@ -324,6 +333,12 @@ bool model_json_apply(const struct json_file *file, struct model *model,
         {"idle_lifetime", read_idle_lifetime},
         {0},
     };
-    return !file->root || read_object(&(struct reader){settings, model, err}, json_file_root(file),
-                                      keys, "an object such as {\"max_batch_rows\": 8}");
+    if (!file->root)
+        return true;
+    SCOPED(port_map) inputs = {0};
+    const struct model_info *info = model ? model_info(model) : NULL;
+    if (info && !port_map_init(&inputs, info->inputs, info->n_inputs, err))
+        return false;
+    return read_object(&(struct reader){settings, model, &inputs, err}, json_file_root(file), keys,
+                       "an object such as {\"max_batch_rows\": 8}");
 }

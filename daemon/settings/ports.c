@@ -31,10 +31,12 @@ static bool all_begin_with(const struct port *ports, size_t count, int64_t size)
     return count > 0;
 }
 
-bool ports_begin_with(const struct ports *ports, int64_t size)
+int64_t ports_first_size(const struct ports *ports)
 {
-    return all_begin_with(ports->inputs, ports->n_inputs, size) &&
-           all_begin_with(ports->outputs, ports->n_outputs, size);
+    int64_t size = ports->n_inputs ? ports->inputs[0].shape.dims[0] : 0;
+    bool is_shared = all_begin_with(ports->inputs, ports->n_inputs, size) &&
+                     all_begin_with(ports->outputs, ports->n_outputs, size);
+    return is_shared ? size : 0;
 }
 
 struct port_names ports_names(const struct port *ports, size_t count)

@@ -36,8 +36,8 @@ struct ports ports_of_model(const struct model_info *info);
 struct port_terms ports_input_terms(const struct ports *ports, const struct port *port);
 struct port_terms ports_output_terms(const struct ports *ports, const struct port *port);
 
-/* Whether there are inputs and outputs, and all have that for their first size. */
-bool ports_begin_with(const struct ports *ports, int64_t size);
+/* The size that all inputs and outputs begin with. 0 if they differ, or either side has none. */
+int64_t ports_first_size(const struct ports *ports);
 
 /* Checks the shape that a client gave an input, and turns it into the engine's. */
 bool ports_take_input(const struct ports *ports, const struct port *port, struct shape *shape,

@@ -1,6 +1,7 @@
 /* daemon/settings/triton_parts.h: what the parts of triton_config share. */
 #pragma once
 #include "daemon/settings/triton_config.h"
+#include "daemon/util/port_map.h"
 
 /* The translation of a checked tree. All that the settings get is copied into their memory. */
 struct translation {
@@ -37,8 +38,8 @@ bool triton_translate_ports(const struct translation *t);
 bool triton_read_shape(const struct proto_field *message, const char *name, int64_t batch,
                        struct shape *shape, struct error *err);
 /* For a field that names none of those ports. Yields false. */
-bool triton_refuse_name(const struct proto_field *field, const char *name, const struct port *ports,
-                        size_t count, const char *role, struct error *err);
+bool triton_refuse_name(const struct proto_field *field, const char *name,
+                        const struct port_map *ports, const char *role, struct error *err);
 
 /* triton_warm_up.c */
 

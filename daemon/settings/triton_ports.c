@@ -5,13 +5,11 @@
 #include "base/name_map.h"
 #include "daemon/settings/triton_parts.h"
 #include "daemon/settings/triton_types.h"
-#include "daemon/util/port_search.h"
 
 /* The inputs or the outputs. */
 struct side {
-    const char *role;          /* "input" or "output" */
-    const struct port *engine; /* NULL in an ensemble */
-    size_t n_engine;
+    const char *role;       /* "input" or "output" */
+    struct port_map engine; /* empty in an ensemble */
     struct port *ports;
     struct port_terms *terms;
     size_t count;
@@ -21,6 +19,7 @@ struct side {
 
 static void side_clear(struct side *side)
 {
+    port_map_clear(&side->engine);
     name_map_clear(&side->listed);
 }
 
@@ -164,10 +163,10 @@ static bool read_type(const struct translation *t, const struct proto_field *fie
                         TRITON_TYPE_NAMES[type->integer]);
 }
 
-bool triton_refuse_name(const struct proto_field *field, const char *name, const struct port *ports,
-                        size_t count, const char *role, struct error *err)
+bool triton_refuse_name(const struct proto_field *field, const char *name,
+                        const struct port_map *ports, const char *role, struct error *err)
 {
-    port_search_explain(ports, count, name, role, err);
+    port_map_explain(ports, name, role, err);
     error_prefix(err, "\"%.200s\"", name);
     return proto_blame(field, err);
 }
@@ -178,9 +177,10 @@ static bool read_labels(const struct translation *t, struct side *side,
     if (!field || !field->text[0])
         return true;
     struct model_settings *settings = t->settings;
-    size_t count = side->engine ? side->n_engine : proto_count(t->root, "output");
-    if (!settings->labels)
+    if (!settings->labels) {
+        size_t count = t->model ? side->engine.count : proto_count(t->root, "output");
         settings->labels = translation_allocate(t, count, sizeof *settings->labels);
+    }
     terms->label_filename = translation_copy(t, field->text);
     const char *path = triton_side_path(t->config, field, &settings->memory, t->err);
     if (!settings->labels || !terms->label_filename || !path)
@@ -202,14 +202,12 @@ static bool read_port(const struct translation *t, struct side *side,
     if (!name || !name->text[0])
         return proto_refuse(field, t->err, ERROR_INVALID, "add a name");
     bool is_optional = proto_integer(field, "optional");
-    const struct port *engine =
-        t->model ? port_search(side->engine, side->n_engine, name->text) : NULL;
+    const struct port *engine = port_map_get(&side->engine, name->text);
     /* It would override a weight, which is compiled in. A request that sends it is refused. */
     if (t->model && !engine && is_optional)
         return true;
     if (t->model && !engine)
-        return triton_refuse_name(name, name->text, side->engine, side->n_engine, side->role,
-                                  t->err);
+        return triton_refuse_name(name, name->text, &side->engine, side->role, t->err);
 
     struct port *port = &side->ports[side->count];
     struct port_terms *terms = &side->terms[side->count];
@@ -225,7 +223,7 @@ static bool read_port(const struct translation *t, struct side *side,
     if (!port->name || !name_map_put(&side->listed, key, port))
         return error_no_memory(t->err);
     *terms = (struct port_terms){
-        .index = engine ? (size_t)(engine - side->engine) : side->count,
+        .index = engine ? (size_t)(engine - side->engine.ports) : side->count,
         .is_optional = is_optional && !engine,
         .format = (enum image_format)proto_integer(field, "format"),
     };
@@ -239,9 +237,9 @@ static bool take_from_engine(const struct translation *t, struct side *side)
 {
     const struct ports *ports = &t->settings->ports;
     const struct model_info *info = model_info(t->model);
-    for (; side->count < side->n_engine; side->count++) {
+    for (; side->count < side->engine.count; side->count++) {
         struct port *port = &side->ports[side->count];
-        *port = side->engine[side->count];
+        *port = side->engine.ports[side->count];
         side->terms[side->count].index = side->count;
         if (!check_batch(t, side, port))
             return false;
@@ -255,7 +253,7 @@ static bool take_from_engine(const struct translation *t, struct side *side)
 
 static bool read_side(const struct translation *t, struct side *side)
 {
-    size_t n_listed = proto_count(t->root, side->role), room = MAX(n_listed, side->n_engine);
+    size_t n_listed = proto_count(t->root, side->role), room = MAX(n_listed, side->engine.count);
     side->ports = translation_allocate(t, room, sizeof *side->ports);
     side->terms = translation_allocate(t, room, sizeof *side->terms);
     if (!side->ports || !side->terms)
@@ -273,8 +271,8 @@ static bool read_side(const struct translation *t, struct side *side)
 
 static bool check_all_listed(const struct translation *t, const struct side *side)
 {
-    for (size_t i = 0; side->count < side->n_engine && i < side->n_engine; i++) {
-        const struct port *port = &side->engine[i];
+    for (size_t i = 0; side->count < side->engine.count && i < side->engine.count; i++) {
+        const struct port *port = &side->engine.ports[i];
         if (!name_map_get(&side->listed, port->name))
             return proto_refuse(proto_find(t->root, side->role), t->err, ERROR_INVALID,
                                 "the model also takes \"%.200s\" (%s %s); list it", port->name,
@@ -289,8 +287,7 @@ static bool omits_batch(const struct translation *t, const struct side *side)
 {
     const struct proto_field *field = proto_find(t->root, side->role);
     const struct proto_field *reshape = proto_find(field, "reshape");
-    const struct port *engine =
-        port_search(side->engine, side->n_engine, proto_string(field, "name"));
+    const struct port *engine = port_map_get(&side->engine, proto_string(field, "name"));
     size_t rank = reshape ? proto_count(reshape, "shape") : proto_count(field, "dims");
     return !field || (engine && rank + 1 == (size_t)engine->shape.rank);
 }
@@ -299,7 +296,7 @@ static bool omits_batch(const struct translation *t, const struct side *side)
 static bool is_batch_implied(const struct translation *t, const struct ports *engine,
                              const struct side *inputs, const struct side *outputs)
 {
-    return t->model && !model_info(t->model)->rebatched && ports_begin_with(engine, -1) &&
+    return t->model && !model_info(t->model)->rebatched && ports_first_size(engine) == -1 &&
            !(proto_find(t->root, "input") && proto_find(t->root, "output")) &&
            omits_batch(t, inputs) && omits_batch(t, outputs);
 }
@@ -309,8 +306,10 @@ bool triton_translate_ports(const struct translation *t)
     struct ports *ports = &t->settings->ports;
     struct ports engine = t->model ? ports_of_model(model_info(t->model)) : (struct ports){0};
     ports->max_batch_size = (int)proto_integer(t->root, "max_batch_size");
-    SCOPED(side) inputs = {"input", engine.inputs, .n_engine = engine.n_inputs};
-    SCOPED(side) outputs = {"output", engine.outputs, .n_engine = engine.n_outputs};
+    SCOPED(side) inputs = {.role = "input"}, outputs = {.role = "output"};
+    if (!port_map_init(&inputs.engine, engine.inputs, engine.n_inputs, t->err) ||
+        !port_map_init(&outputs.engine, engine.outputs, engine.n_outputs, t->err))
+        return false;
     ports->has_implied_batch =
         !ports->max_batch_size && is_batch_implied(t, &engine, &inputs, &outputs);
     if (!read_side(t, &inputs) || !check_all_listed(t, &inputs) || !read_side(t, &outputs))

@@ -1,23 +1,34 @@
 /* daemon/settings/triton_warm_up.c: the samples of model_warmup. */
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/blob.h"
 #include "daemon/settings/triton_parts.h"
 #include "daemon/settings/triton_types.h"
-#include "daemon/util/port_search.h"
 #include "daemon/util/sample.h"
 
 /* Nothing here gets warmer after a few runs, and the loader has other models to see to. */
 enum { MAX_REPEATS = 4 };
 
-static bool is_listed_input(const struct translation *t, const char *name)
+/* The inputs that a sample may name. */
+struct inputs {
+    struct port_map served;
+    struct name_map listed; /* these include optional ones that the engine lacks */
+};
+
+static bool inputs_init(struct inputs *inputs, const struct translation *t)
 {
+    const struct ports *ports = &t->settings->ports;
     PROTO_FOR_EACH (input, t->root, "input")
-        if (strcmp(proto_string(input, "name"), name) == 0)
-            return true;
-    return false;
+        if (!name_map_put(&inputs->listed, proto_string(input, "name"), (void *)input))
+            return error_no_memory(t->err);
+    return port_map_init(&inputs->served, ports->inputs, ports->n_inputs, t->err);
+}
+
+static void inputs_clear(struct inputs *inputs)
+{
+    port_map_clear(&inputs->served);
+    name_map_clear(&inputs->listed);
 }
 
 static bool check_file(const struct warm_up_data *data, struct error *err)
@@ -50,15 +61,16 @@ static bool read_data(const struct translation *t, const struct proto_field *val
     return data->path && (check_file(data, t->err) || triton_blame_file(file, t->err));
 }
 
-static bool read_input(const struct translation *t, const struct proto_field *entry, int64_t batch,
-                       struct shape *shapes, struct warm_up_data *data)
+static bool read_input(const struct translation *t, const struct inputs *inputs,
+                       const struct proto_field *entry, int64_t batch, struct shape *shapes,
+                       struct warm_up_data *data)
 {
     const struct ports *ports = &t->settings->ports;
     const char *name = proto_string(entry, "key");
-    const struct port *port = port_search(ports->inputs, ports->n_inputs, name);
+    const struct port *port = port_map_get(&inputs->served, name);
     if (!port) /* an optional one that the engine lacks is left out */
-        return is_listed_input(t, name) ||
-               triton_refuse_name(entry, name, ports->inputs, ports->n_inputs, "input", t->err);
+        return name_map_get(&inputs->listed, name) ||
+               triton_refuse_name(entry, name, &inputs->served, "input", t->err);
     const struct proto_field *value = proto_find(entry, "value");
     int type = (int)proto_integer(value, "data_type");
     if (!value || (type && triton_type_to_dtype(type) != port->dtype))
@@ -87,8 +99,7 @@ static bool check_run(const struct translation *t, const struct warm_up *warm_up
                              info->inputs[i].name);
         reads_files |= warm_up->data[i].path != NULL;
     }
-    /* A file's values may decide shapes, so made-up ones prove nothing. The run itself will tell.
-     */
+    /* A file's values may decide shapes, so only the run itself can tell. */
     SCOPED(sample) sample = {0};
     if (reads_files || sample_init_unfilled(&sample, t->model, warm_up->shapes, t->err))
         return true;
@@ -96,8 +107,8 @@ static bool check_run(const struct translation *t, const struct warm_up *warm_up
     return false;
 }
 
-static bool read_sample(const struct translation *t, const struct proto_field *field,
-                        struct warm_up *warm_up)
+static bool read_sample(const struct translation *t, const struct inputs *inputs,
+                        const struct proto_field *field, struct warm_up *warm_up)
 {
     const struct ports *ports = &t->settings->ports;
     int64_t batch = MAX(proto_integer(field, "batch_size"), 1);
@@ -114,7 +125,7 @@ static bool read_sample(const struct translation *t, const struct proto_field *f
     for (size_t i = 0; i < ports->n_inputs; i++)
         shapes[i].rank = RANK_UNKNOWN;
     PROTO_FOR_EACH (entry, field, "inputs")
-        if (!read_input(t, entry, batch, shapes, data))
+        if (!read_input(t, inputs, entry, batch, shapes, data))
             return false;
     int64_t count = MAX(proto_integer(field, "count"), 1);
     *warm_up = (struct warm_up){shapes, data, .repeats = (int)MIN(count - 1, MAX_REPEATS),
@@ -126,11 +137,12 @@ bool triton_translate_warm_ups(const struct translation *t)
 {
     struct warm_up *warm_ups =
         translation_allocate(t, proto_count(t->root, "model_warmup"), sizeof *warm_ups);
-    if (!warm_ups)
+    SCOPED(inputs) inputs = {0};
+    if (!warm_ups || !inputs_init(&inputs, t))
         return false;
     t->settings->warm_ups = warm_ups;
     PROTO_FOR_EACH (field, t->root, "model_warmup") {
-        if (!read_sample(t, field, &warm_ups[t->settings->n_warm_ups]))
+        if (!read_sample(t, &inputs, field, &warm_ups[t->settings->n_warm_ups]))
             return false;
         t->settings->n_warm_ups++;
     }

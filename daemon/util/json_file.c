@@ -43,39 +43,7 @@ void json_file_clear(struct json_file *file)
     region_clear(&file->memory);
 }
 
-/* jansson keeps the order of members, but no positions. So a spot counts the tokens before it. */
-
-struct json_spot json_file_root(const struct json_file *file)
-{
-    return (struct json_spot){.file = file, .value = file->root};
-}
-
-static struct json_spot child_of(struct json_spot parent, void *member, size_t index, size_t token)
-{
-    return (struct json_spot){
-        .file = parent.file,
-        .value = member ? json_object_iter_value(member) : json_array_get(parent.value, index),
-        .key = member ? json_object_iter_key(member) : NULL,
-        .index = index,
-        .token = token,
-    };
-}
-
-struct json_spot json_spot_first(struct json_spot parent)
-{
-    return child_of(parent, json_object_iter(parent.value), 0, parent.token + !!parent.key + 1);
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): jansson has bounded the depth */
-struct json_spot json_spot_next(struct json_spot parent, struct json_spot item)
-{
-    struct json_spot inner = json_spot_first(item);
-    while (inner.value)
-        inner = json_spot_next(item, inner);
-    void *member =
-        item.key ? json_object_iter_next(parent.value, json_object_key_to_iter(item.key)) : NULL;
-    return child_of(parent, member, item.index + 1, inner.token);
-}
+/* jansson keeps the order of members, but no positions. So a spot walks the text in step. */
 
 static const char SEPARATORS[] = " \t\n,:]}";
 
@@ -92,26 +60,59 @@ static size_t token_length(const char *token)
     return length + 1;
 }
 
-static const char *find_token(const char *text, size_t token)
+static const char *skip_separators(const char *text)
 {
-    for (;; token--) {
-        text += strspn(text, SEPARATORS);
-        if (token == 0)
-            return text;
-        text += token_length(text);
-    }
+    return text + strspn(text, SEPARATORS);
+}
+
+static const char *next_token(const char *token)
+{
+    return skip_separators(token + token_length(token));
+}
+
+struct json_spot json_file_root(const struct json_file *file)
+{
+    return (struct json_spot){
+        .file = file, .value = file->root, .start = file->root ? skip_separators(file->text) : ""};
+}
+
+static struct json_spot child_of(struct json_spot parent, void *member, size_t index,
+                                 const char *start)
+{
+    return (struct json_spot){
+        .file = parent.file,
+        .value = member ? json_object_iter_value(member) : json_array_get(parent.value, index),
+        .key = member ? json_object_iter_key(member) : NULL,
+        .index = index,
+        .start = start,
+    };
+}
+
+struct json_spot json_spot_first(struct json_spot parent)
+{
+    return child_of(parent, json_object_iter(parent.value), 0, next_token(json_spot_text(parent)));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): jansson has bounded the depth */
+struct json_spot json_spot_next(struct json_spot parent, struct json_spot item)
+{
+    struct json_spot inner = json_spot_first(item);
+    while (inner.value)
+        inner = json_spot_next(item, inner);
+    void *member =
+        item.key ? json_object_iter_next(parent.value, json_object_key_to_iter(item.key)) : NULL;
+    return child_of(parent, member, item.index + 1, inner.start);
 }
 
 const char *json_spot_text(struct json_spot spot)
 {
-    return find_token(spot.file->text, spot.token + !!spot.key);
+    return spot.key ? next_token(spot.start) : spot.start;
 }
 
 bool json_spot_blame(struct json_spot spot, struct error *err)
 {
     int line = 1;
-    const char *start = find_token(spot.file->text, spot.token);
-    for (const char *at = spot.file->text; at < start; at++)
+    for (const char *at = spot.file->text; at < spot.start; at++)
         line += *at == '\n';
     if (spot.key)
         error_prefix(err, "\"%.100s\"", spot.key);

@@ -19,16 +19,17 @@ struct json_file {
 /* A value, and where it stands. */
 struct json_spot {
     const struct json_file *file;
-    json_t *value;   /* NULL past the last item */
-    const char *key; /* NULL unless it is an object's member */
-    size_t index;    /* among its siblings */
-    size_t token;    /* how many keys and values begin before it, or before its key */
+    json_t *value;     /* NULL past the last item */
+    const char *key;   /* NULL unless it is an object's member */
+    size_t index;      /* among its siblings */
+    const char *start; /* in the text: of its key, if it has one */
 };
 
 /* Borrows the path. */
 bool json_file_read(struct json_file *file, const char *path, struct error *err);
 void json_file_clear(struct json_file *file);
 
+/* It has no value if no file was read. */
 struct json_spot json_file_root(const struct json_file *file);
 struct json_spot json_spot_first(struct json_spot parent);
 struct json_spot json_spot_next(struct json_spot parent, struct json_spot item);

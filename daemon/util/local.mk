@@ -7,7 +7,7 @@ daemon_sources += \
 	%D%/log.c %D%/log.h \
 	%D%/log_queue.c %D%/log_queue.h \
 	%D%/message_writer.c %D%/message_writer.h \
-	%D%/port_search.c %D%/port_search.h \
+	%D%/port_map.c %D%/port_map.h \
 	%D%/proto_json.c %D%/proto_json.h \
 	%D%/proto_schema.c %D%/proto_schema.h \
 	%D%/proto_text.c %D%/proto_text.h \

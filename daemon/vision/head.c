@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/util/port_search.h"
+#include "daemon/util/port_map.h"
 
 enum { END_TO_END_ROWS = 300, END_TO_END_COLUMNS = 6, IMAGENET_CLASSES = 1000 };
 
@@ -200,8 +200,11 @@ bool head_choose(struct head *head, const struct port *outputs, size_t n_outputs
 {
     const struct choice choice = {head, outputs, n_outputs, n_labels, wishes, recipe, err};
     *head = (struct head){.max_overlap = wishes->max_overlap};
+    SCOPED(port_map) named = {0};
+    if (wishes->output && !port_map_init(&named, outputs, n_outputs, err))
+        return false;
     const struct port *port =
-        wishes->output ? port_search(outputs, n_outputs, wishes->output) : find_main(&choice);
+        wishes->output ? port_map_get(&named, wishes->output) : find_main(&choice);
     if (wishes->output && !port)
         return refuse_outputs(&choice, "lack the one that \"output\" names");
     if (wishes->boxes != BOXES_AUTO)

@@ -185,6 +185,7 @@ class ModelSettings(ConfigurationTest):
             '"pad": {"axis": 2, "fill": {"ids": 0}}': ("does not vary",),
             '"warm_up": {"ids": [1, 2]}': ("a list",),
             '"pad": {"axis": 1, "fill": {}}': ("a value by input",),
+            f'"warm_up": {[{}] * 65}': ("at most 64 warm-ups",),
             '"warm_up": [[1, 2]]': ("shapes by input",),
             '"warm_up": [{"ids": 2}]': ("a shape of up to 8 sizes",),
             '"warm_up": [{"ids": [1, -1]}]': ("not -1",),

@@ -165,6 +165,17 @@ class Ensembles(SocketTest):
         self.assertEqual((best("named"), best("renamed")), (["3.500000:3:elk"], ["10.500000:3:elk"]))
         self.assertEqual(best("own"), ["1.750000:3:grey"])
 
+    def test_outputs_cannot_inherit_labels_without_end(self):
+        folder = self.daemon.add("wordy", scaling_model(1)).parents[1]
+        labelled = ports("output", {"y": (*ROWS, 'label_filename: "classes.txt"')})
+        put(folder / "config.pbtxt", ports("input", "x") + labelled)
+        put(folder / "classes.txt", ("long" * 256 + "\n") * 1000)
+        names = [f"y{index}" for index in range(9)]
+        steps = [step("wordy", "x", name) for name in names]
+        self.load("eight", steps[:8], outputs=names[:8])
+        with self.refusal(400, "too_large", "inherit together exceed 8 MiB"):
+            self.load("nine", steps, outputs=names)
+
     def test_a_step_refuses_a_size_that_its_config_rules_out(self):
         folder = self.daemon.add("narrow", scaling_model(2, shape=["N", "M"])).parents[1]
         put(folder / "config.pbtxt", ports("input", "x") + ports("output", "y"))
