@@ -63,7 +63,7 @@ class Reports(unittest.TestCase):
             [line.replace("%", "").split() for line in table.splitlines()[1:]] for table in report.split("\n\n")[1:3]
         )
 
-        (conv,) = [row for row in steps if row[1] == "Conv"]
+        (conv,) = [row for row in steps if row[1] in ("Conv", "Chain")]  # the size of the cache decides
         us, gflops, of_peak = float(conv[2]), float(conv[4]), float(conv[5])
         operations = 2 * (2 * 64 * 64 * 32) * (16 * 3 * 3)
         self.assertAlmostEqual(operations / us / 1e3, gflops, delta=0.05 + 0.01 * gflops)
