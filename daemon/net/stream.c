@@ -97,9 +97,7 @@ static void fill_piece(struct slot *slot)
     request->bound = piece->first_row == 0 ? on_first_bound : NULL;
     request->done = on_piece_done;
     request->context = slot;
-    request->reply.n_outputs = whole->reply.n_outputs;
-    memcpy(request->reply.outputs, whole->reply.outputs,
-           whole->reply.n_outputs * sizeof(struct reply_output));
+    request_want_outputs_of(request, whole);
 
     for (size_t i = 0; i < whole->version->info->n_inputs; i++) {
         struct tensor *input = &request->inputs[i];

@@ -1,7 +1,7 @@
 /* daemon/service/batch.h: running bound requests on a worker. Each one's outcome is left in its
  * reply. */
 #pragma once
-#include "daemon/service/request.h"
+#include "daemon/service/request_course.h"
 #include "daemon/service/staging.h"
 
 struct gpu_slot;

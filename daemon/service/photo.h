@@ -18,13 +18,3 @@ bool photo_ask(struct request *request, const struct question *question, const v
 
 /* Whether the request has images that are yet to be decoded. */
 bool photo_is_pending(const struct request *request);
-
-/* The rest is for the service. */
-
-/* Gives the port its tensor, with a row for each image. Never on an event loop. */
-bool photo_decode(struct request *request, const struct port *port,
-                  const struct string_tensor *images, struct error *err);
-/* Whether photo_answer is too long to keep a worker for. */
-bool photo_answer_is_heavy(const struct request *request);
-/* Once the outputs have their tensors: makes the findings, if a question was asked. */
-bool photo_answer(struct request *request, struct error *err);

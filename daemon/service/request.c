@@ -2,17 +2,15 @@
 
 #include <string.h>
 
-#include "base/checked.h"
 #include "base/clock.h"
 #include "base/mem.h"
-#include "daemon/service/request_wire.h"
 
 struct request *request_new(struct version *version, struct budget *budget, struct error *err)
 {
     size_t n_inputs = version->info->n_inputs, n_outputs = version->info->n_outputs;
     struct request *request =
         mem_new(1, sizeof *request + n_inputs * sizeof(struct tensor) +
-                       n_outputs * (sizeof(struct reply_output) + sizeof(void *)));
+                       n_outputs * (sizeof(struct reply_output) + 2 * sizeof(void *)));
     if (!request) {
         error_no_memory(err);
         return NULL;
@@ -20,6 +18,7 @@ struct request *request_new(struct version *version, struct budget *budget, stru
     request->inputs = (struct tensor *)(request + 1);
     request->reply.outputs = (struct reply_output *)(request->inputs + n_inputs);
     request->output_data = (void **)(request->reply.outputs + n_outputs);
+    request->wanted = (struct reply_output **)(request->output_data + n_outputs);
     request->version = version_retain(version);
     request->budget = budget;
     request->opened_ns = clock_now_ns();
@@ -86,11 +85,29 @@ bool request_set_input(struct request *request, const char *name, const struct t
     return ports_take_input(ports, port, &input->shape, err);
 }
 
-static void add_output(struct reply *reply, const struct port *port, const char *name)
+static struct reply_output *add_output(struct request *request, const struct port *port,
+                                       const char *name)
 {
-    struct reply_output *output = &reply->outputs[reply->n_outputs++];
+    struct reply_output *output = &request->reply.outputs[request->reply.n_outputs++];
     output->port = port;
     output->name = name;
+    request->wanted[request_output_index(request, output)] = output;
+    return output;
+}
+
+void request_want_all_outputs(struct request *request)
+{
+    const struct ports *ports = &request->version->ports;
+    for (size_t i = 0; i < ports->n_outputs; i++)
+        add_output(request, &ports->outputs[i], ports->outputs[i].name);
+}
+
+void request_want_outputs_of(struct request *request, const struct request *whole)
+{
+    for (size_t i = 0; i < whole->reply.n_outputs; i++) {
+        const struct reply_output *output = &whole->reply.outputs[i];
+        *add_output(request, output->port, output->name) = *output;
+    }
 }
 
 bool request_want_output(struct request *request, const char *name, struct error *err)
@@ -99,11 +116,9 @@ bool request_want_output(struct request *request, const char *name, struct error
     const struct port *port = port_map_get(&request->version->outputs, name);
     if (!port)
         return refuse_name("output", name, ports->outputs, ports->n_outputs, err);
-    struct reply *reply = &request->reply;
-    for (size_t i = 0; i < reply->n_outputs; i++)
-        if (reply->outputs[i].port == port)
-            return error_set(err, ERROR_INVALID, "output '%s' is given more than once", name);
-    add_output(reply, port, strcmp(name, port->name) == 0 ? port->name : port->alias);
+    if (request->wanted[ports_output_terms(ports, port).index])
+        return error_set(err, ERROR_INVALID, "output '%s' is given more than once", name);
+    add_output(request, port, strcmp(name, port->name) == 0 ? port->name : port->alias);
     return true;
 }
 
@@ -136,14 +151,7 @@ bool request_want_output_in(struct request *request, const char *name, struct ro
     return true;
 }
 
-/* Operators check an index or a length and then rely on it, and take a bool for 0 or 1. No value of
- * these other types can do harm, so they may change under a run. */
-static bool is_safe_to_share(enum dtype dtype)
-{
-    return dtype_is_float(dtype) || dtype_is_byte_integer(dtype);
-}
-
-static bool charge(struct request *request, size_t size_bytes, struct error *err)
+bool request_charge(struct request *request, size_t size_bytes, struct error *err)
 {
     if (!budget_charge(request->budget, size_bytes, err))
         return false;
@@ -153,7 +161,7 @@ static bool charge(struct request *request, size_t size_bytes, struct error *err
 
 void *request_allocate(struct request *request, size_t size_bytes, struct error *err)
 {
-    if (!charge(request, size_bytes, err))
+    if (!request_charge(request, size_bytes, err))
         return NULL;
     void *memory = region_new(&request->copies, size_bytes, 1);
     if (!memory)
@@ -163,7 +171,7 @@ void *request_allocate(struct request *request, size_t size_bytes, struct error 
 
 void *request_allocate_tensor(struct request *request, size_t size_bytes, struct error *err)
 {
-    if (!charge(request, size_bytes, err))
+    if (!request_charge(request, size_bytes, err))
         return NULL;
     void *memory = mem_aligned(size_bytes);
     if (!memory)
@@ -171,294 +179,7 @@ void *request_allocate_tensor(struct request *request, size_t size_bytes, struct
     return memory;
 }
 
-static bool copy_input(struct request *request, struct tensor *input, struct error *err)
-{
-    size_t size_bytes = tensor_bytes(input);
-    if (size_bytes == 0)
-        return true;
-    uint8_t *copy = request_allocate(request, size_bytes, err);
-    if (!copy)
-        return false;
-    input->data = memcpy(copy, input->data, size_bytes);
-    if (input->dtype == DTYPE_BOOL)
-        for (size_t i = 0; i < size_bytes; i++)
-            copy[i] = copy[i] != 0;
-    return true;
-}
-
-static bool copy_raw_inputs(struct request *request, bool copies_the_safe, struct error *err)
-{
-    for (size_t i = 0; request->has_raw_inputs && i < request->version->info->n_inputs; i++)
-        if (is_safe_to_share(request->inputs[i].dtype) == copies_the_safe &&
-            !copy_input(request, &request->inputs[i], err))
-            return false;
-    return true;
-}
-
-size_t request_copied_bytes(const struct request *request)
-{
-    size_t size_bytes = 0;
-    for (size_t i = 0; request->has_raw_inputs && i < request->version->info->n_inputs; i++)
-        if (!is_safe_to_share(request->inputs[i].dtype))
-            size_bytes += tensor_bytes(&request->inputs[i]);
-    return size_bytes;
-}
-
 size_t request_output_index(const struct request *request, const struct reply_output *output)
 {
     return ports_output_terms(&request->version->ports, output->port).index;
-}
-
-static bool show_shape(const struct request *request, struct reply_output *output,
-                       struct error *err)
-{
-    const struct ports *ports = &request->version->ports;
-    return !ports->output_terms ||
-           ports_give_output(ports, output->port, &output->tensor.shape, err);
-}
-
-bool request_seclude(struct request *request, struct error *err)
-{
-    for (size_t i = 0; i < request->reply.n_outputs; i++) {
-        const struct reply_output *output = &request->reply.outputs[i];
-        if (!output->room.data || !is_safe_to_share(output->tensor.dtype))
-            continue;
-        void *copy = request_allocate(request, tensor_bytes(&output->tensor), err);
-        if (!copy)
-            return false;
-        request->output_data[request_output_index(request, output)] = copy;
-    }
-    return copy_raw_inputs(request, true, err);
-}
-
-/* The pieces of a stream follow one another, and each row of their inputs yields as much. */
-static bool place_in_room(const struct request *request, struct reply_output *output,
-                          struct error *err)
-{
-    size_t size_bytes = tensor_bytes(&output->tensor);
-    size_t rows = request->first_row ? binding_info(request->binding)->rows : 1;
-    size_t offset = 0, end = SIZE_MAX;
-    if ((request->first_row && !checked_mul(size_bytes / rows, request->first_row, &offset)) ||
-        !checked_add(offset, size_bytes, &end) || end > output->room.size_bytes)
-        return error_set(err, ERROR_TOO_LARGE, "output '%s' needs %zu bytes, but has room for %zu",
-                         output->name, end, output->room.size_bytes);
-    output->tensor.data = output->room.data + offset;
-    return true;
-}
-
-static size_t add_tensor_room(size_t size_bytes, const struct tensor *tensor)
-{
-    size_t sum;
-    return checked_add(size_bytes, round_up(tensor_bytes(tensor), MEM_ALIGNMENT), &sum) ? sum
-                                                                                        : SIZE_MAX;
-}
-
-/* Refuses for good what no quieter moment could serve. */
-static bool check_whole_size(const struct request *request, size_t output_bytes, struct error *err)
-{
-    size_t needed;
-    if (!checked_add(output_bytes, binding_info(request->binding)->arena_bytes, &needed))
-        needed = SIZE_MAX;
-    for (size_t i = 0; i < request->version->info->n_inputs; i++)
-        needed = add_tensor_room(needed, &request->inputs[i]);
-    if (needed <= request->budget->limit_bytes)
-        return true;
-    return error_set(err, ERROR_TOO_LARGE,
-                     "the inputs, outputs and working memory take %zu bytes, but %s is %zu", needed,
-                     request->budget->setting, request->budget->limit_bytes);
-}
-
-static bool allocate_apart(struct request *request, const struct tensor *outputs, struct error *err)
-{
-    for (size_t i = 0; i < request->version->info->n_outputs; i++) {
-        request->output_data[i] = mem_aligned(tensor_bytes(&outputs[i]));
-        if (!request->output_data[i])
-            return error_no_memory(err);
-    }
-    return true;
-}
-
-static bool allocate_outputs(struct request *request, struct error *err)
-{
-    const struct tensor *outputs = binding_info(request->binding)->outputs;
-    size_t n_outputs = request->version->info->n_outputs, size_bytes = 0;
-    for (size_t i = 0; i < n_outputs; i++)
-        if (!request->output_data[i])
-            size_bytes = add_tensor_room(size_bytes, &outputs[i]);
-    if (!check_whole_size(request, size_bytes, err))
-        return false;
-    if (request->is_step)
-        return charge(request, size_bytes, err) && allocate_apart(request, outputs, err);
-    request->output_memory = request_allocate_tensor(request, size_bytes, err);
-    if (!request->output_memory)
-        return false;
-    for (size_t i = 0, offset = 0; i < n_outputs; i++) {
-        if (request->output_data[i])
-            continue;
-        request->output_data[i] = (char *)request->output_memory + offset;
-        offset = add_tensor_room(offset, &outputs[i]);
-    }
-    return true;
-}
-
-static bool prepare_outputs(struct request *request, struct error *err)
-{
-    struct reply_output *const outputs = request->reply.outputs;
-    struct reply_output *const end = outputs + request->reply.n_outputs;
-    for (struct reply_output *output = outputs; output < end; output++) {
-        size_t index = request_output_index(request, output);
-        output->tensor = binding_info(request->binding)->outputs[index];
-        if (!show_shape(request, output, err) ||
-            (output->room.data && !place_in_room(request, output, err)))
-            return false;
-        /* Later steps may read an output, so it is no safer than an input. */
-        if (output->room.data && is_safe_to_share(output->tensor.dtype))
-            request->output_data[index] = output->tensor.data;
-    }
-    if (!allocate_outputs(request, err))
-        return false;
-    for (struct reply_output *output = outputs; output < end; output++)
-        if (!output->room.data)
-            output->tensor.data = request->output_data[request_output_index(request, output)];
-    return true;
-}
-
-static bool complete_inputs(struct request *request, struct error *err)
-{
-    if (!request_fetch_inputs(request, err))
-        return false;
-    const struct ports *ports = &request->version->ports;
-    for (size_t i = 0; i < ports->n_inputs; i++) {
-        const struct port *port = &ports->inputs[i];
-        struct port_terms terms = ports_input_terms(ports, port);
-        bool may_lack = terms.is_optional && !request->version->model; /* if no step misses it */
-        if (request->inputs[terms.index].dtype == DTYPE_NONE && !may_lack)
-            return error_set(err, ERROR_INVALID, "input '%s' (%s %s) is missing", port->name,
-                             dtype_wire_name(port->dtype), shape_text(&port->shape).text);
-    }
-    if (!ports_check_batch(ports, request->inputs, err))
-        return false;
-    if (!request->has_complete_inputs)
-        request->has_complete_inputs = copy_raw_inputs(request, false, err);
-    return request->has_complete_inputs;
-}
-
-bool request_find_binding(struct request *request)
-{
-    struct error ignored; /* request_bind will meet it again */
-    if (request_fetch_is_heavy(request) || !complete_inputs(request, &ignored))
-        return false;
-    if (request->version->model)
-        request->binding = model_find_binding(request->version->model, request->inputs);
-    return request->binding || !request->version->model;
-}
-
-bool request_bind(struct request *request, struct error *err)
-{
-    const struct ports *ports = &request->version->ports;
-    struct model *model = request->version->model;
-    if (!request->binding) {
-        if (!complete_inputs(request, err))
-            return false;
-        if (model && !(request->binding = model_bind(model, request->inputs, err)))
-            return false;
-    }
-    if (request->reply.n_outputs == 0)
-        for (size_t i = 0; i < ports->n_outputs; i++)
-            add_output(&request->reply, &ports->outputs[i], ports->outputs[i].name);
-    return !request_knows_outputs(request) || prepare_outputs(request, err);
-}
-
-static bool allocate_delivery(struct request *request, size_t index, struct reply_output *output,
-                              struct error *err)
-{
-    output->tensor.data = request_allocate_tensor(request, tensor_bytes(&output->tensor), err);
-    request->output_data[index] = output->tensor.data;
-    return output->tensor.data != NULL;
-}
-
-bool request_deliver(void *context, size_t output, const struct tensor *result, struct error *err)
-{
-    struct request *request = context;
-    for (size_t i = 0; i < request->reply.n_outputs; i++) {
-        struct reply_output *wanted = &request->reply.outputs[i];
-        if (request_output_index(request, wanted) != output)
-            continue;
-        wanted->tensor = (struct tensor){.dtype = result->dtype, .shape = result->shape};
-        if (!show_shape(request, wanted, err))
-            return false;
-        if (wanted->room.data ? !place_in_room(request, wanted, err)
-                              : !allocate_delivery(request, output, wanted, err))
-            return false;
-        if (tensor_bytes(result))
-            memmove(wanted->tensor.data, result->data, tensor_bytes(result));
-    }
-    return true;
-}
-
-struct tensor request_take_output(struct request *request, const struct reply_output *output,
-                                  struct request *whole)
-{
-    request->output_data[request_output_index(request, output)] = NULL;
-    request->charged_bytes -= tensor_bytes(&output->tensor);
-    whole->charged_bytes += tensor_bytes(&output->tensor);
-    return output->tensor;
-}
-
-bool request_give_output(struct request *request, struct reply_output *output,
-                         const struct tensor *tensor, struct error *err)
-{
-    request->output_data[request_output_index(request, output)] = tensor->data;
-    output->tensor = *tensor;
-    return show_shape(request, output, err) &&
-           (!output->room.data || place_in_room(request, output, err));
-}
-
-static void fill_rooms(const struct request *request)
-{
-    for (size_t i = 0; i < request->reply.n_outputs; i++) {
-        const struct reply_output *output = &request->reply.outputs[i];
-        const void *result =
-            output->room.data ? request->output_data[request_output_index(request, output)] : NULL;
-        if (result && result != output->tensor.data)
-            memcpy(output->tensor.data, result, tensor_bytes(&output->tensor));
-    }
-}
-
-static void note_delivery(const struct request *request)
-{
-    enum { FADING_PART = 16 }; /* one large reply is remembered over the next few dozen */
-    size_t size_bytes = 1, before = request->version->delivered_bytes;
-    for (size_t i = 0; i < request->reply.n_outputs; i++)
-        if (!request->reply.outputs[i].room.data)
-            size_bytes += tensor_bytes(&request->reply.outputs[i].tensor);
-    request->version->delivered_bytes = MAX(size_bytes, before - before / FADING_PART);
-}
-
-void request_conclude(struct request *request)
-{
-    struct version *version = request->version;
-    bool failed = request->reply.error.code != ERROR_NONE ||
-                  !request_finish_outputs(request, &request->reply.error);
-    if (failed)
-        error_prefix(&request->reply.error, "model '%s'", version->name);
-    else
-        fill_rooms(request);
-    if (!failed && !request_knows_outputs(request))
-        note_delivery(request);
-
-    uint64_t total_ns = clock_now_ns() - request->opened_ns;
-    pthread_mutex_lock(&version->stats_lock);
-    if (failed)
-        stats_add_failure(&version->stats, total_ns, request->reply.error.code);
-    else
-        stats_add_success(&version->stats, total_ns, request->started_ns - request->queued_ns,
-                          &request->times);
-    pthread_mutex_unlock(&version->stats_lock);
-}
-
-void request_refuse(struct request *request, const struct error *err)
-{
-    request->reply.error = *err;
-    request_conclude(request);
 }

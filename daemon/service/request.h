@@ -60,14 +60,15 @@ struct request {
     size_t held_bytes;
 
     /* The service's own. */
-    struct tensor *inputs;     /* in the model's order */
-    void **output_data;        /* likewise */
-    struct source *sources;    /* one for each of the version's input ports, or NULL */
-    struct binding *binding;   /* an ensemble has none, */
-    struct pipeline *pipeline; /* but this */
-    struct ensemble *inner;    /* for a step that is an ensemble: the steps that the whole knows */
-    bool is_step;              /* of an ensemble, so each output has memory of its own */
-    struct photo *photo;       /* after photo_ask */
+    struct tensor *inputs;        /* in the model's order */
+    void **output_data;           /* likewise */
+    struct reply_output **wanted; /* likewise: the reply's for each, or NULL */
+    struct source *sources;       /* one for each of the version's input ports, or NULL */
+    struct binding *binding;      /* an ensemble has none, */
+    struct pipeline *pipeline;    /* but this */
+    struct ensemble *inner; /* for a step that is an ensemble: the steps that the whole knows */
+    bool is_step;           /* of an ensemble, so each output has memory of its own */
+    struct photo *photo;    /* after photo_ask */
     struct {
         struct list link;
         uint64_t deadline_ns, priority;
@@ -107,41 +108,26 @@ bool request_want_output(struct request *request, const char *name, struct error
 /* Likewise, and has it written to memory that is borrowed until `done`. Set the inputs first. */
 bool request_want_output_in(struct request *request, const char *name, struct room room,
                             struct error *err);
-/* Ends a request that will not be submitted: counts the failure, and puts it in the reply. */
-void request_refuse(struct request *request, const struct error *err);
+/* For a piece of a stream, which wants none as yet. */
+void request_want_outputs_of(struct request *request, const struct request *whole);
 
 /* The rest is for the service. */
 
 /* The port of that name or alias. */
 const struct port *request_find_input(const struct request *request, const char *name,
                                       struct error *err);
+/* For a request that wants none as yet. */
+void request_want_all_outputs(struct request *request);
 /* The place of a reply's output among the engine's, and so in `output_data`. */
 size_t request_output_index(const struct request *request, const struct reply_output *output);
-/* Whether the engine has a binding for these inputs at hand, so that request_bind will be quick. */
-bool request_find_binding(struct request *request);
-/* Checks the inputs against the model, and makes room for the outputs. */
-bool request_bind(struct request *request, struct error *err);
 /* Whether the shapes of a bound request's outputs are known before it runs. */
 bool request_knows_outputs(const struct request *request);
-/* Takes an output of a step that has succeeded. The caller frees the memory, and its charge passes
- * to the request to the `whole` ensemble. */
-struct tensor request_take_output(struct request *request, const struct reply_output *output,
-                                  struct request *whole);
-/* Makes such a tensor an output of the whole. Takes the memory, even when it fails. */
-bool request_give_output(struct request *request, struct reply_output *output,
-                         const struct tensor *tensor, struct error *err);
+/* The charge lasts as long as the request. */
+bool request_charge(struct request *request, size_t size_bytes, struct error *err);
 /* Zeroed memory, charged to the budget, that lasts as long as the request. */
 void *request_allocate(struct request *request, size_t size_bytes, struct error *err);
 /* Aligned memory, not zeroed, which the caller frees. Its charge lasts as long as the request. */
 void *request_allocate_tensor(struct request *request, size_t size_bytes, struct error *err);
-/* How many bytes of raw inputs request_bind will copy. */
-size_t request_copied_bytes(const struct request *request);
-/* Moves all that a bound request reads and writes out of the client's reach. */
-bool request_seclude(struct request *request, struct error *err);
-/* A run's `deliver`, for outputs whose shapes the binding could not tell. */
-bool request_deliver(void *context, size_t output, const struct tensor *result, struct error *err);
-/* Counts the outcome that the reply holds, and completes its outputs or its message. */
-void request_conclude(struct request *request);
 
 static inline struct request *request_of_ticket(const struct ticket *ticket)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "daemon/service/classification.h"
-#include "daemon/service/photo.h"
+#include "daemon/service/photo_work.h"
 #include "daemon/service/service.h"
 #include "protocol/base64.h"
 

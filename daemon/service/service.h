@@ -1,7 +1,7 @@
 /* daemon/service/service.h: the one way to inference. Behind it are the queues, the workers, and
  * the limits, deadlines and statistics that every transport shares. Any thread may call. */
 #pragma once
-#include "daemon/service/request.h"
+#include "daemon/service/request_course.h"
 #include "daemon/settings/settings.h"
 
 struct service;

@@ -5,6 +5,7 @@ import zipfile
 import numpy as np
 from support.onnx_writer import Graph
 from support.serving import ServingTest
+from support.tflite_writer import Model, Tensor, flatbuffer
 from support.vision import (
     PICTURE,
     SIDE,
@@ -176,6 +177,16 @@ class Probabilities(ClassifyTest):
                 with self.subTest(dtype=dtype, ending=ending):
                     model = tflite_mean_model(dtype, ending, 1 / 128, zero_point)
                     self.check_scores(model, function((color - 128) / 128), plain(20, 9, color), 1 / 256)
+
+    def test_config_pbtxt_may_call_the_output_by_its_signatures_name(self):
+        color = np.array([1, 3, 2])
+        model = Model()
+        x = model.input(np.zeros((1, SIDE, SIDE, 3), np.uint8), name="x", scale=1.0)
+        y = model.add("MEAN", [x, np.int32([1, 2])], Tensor(np.zeros((1, 3), np.uint8), 1.0, name="y"), keep_dims=False)
+        tree = model.tree(y)
+        tree[7] = [{1: [{0: b"scores", 1: ("I", model.index(y))}], 2: b"serving_default"}]
+        files = {"config.pbtxt": 'output { name: "scores" }'}
+        self.check_scores(flatbuffer(tree), softmax(color), plain(20, 9, color), files=files)
 
     def test_among_several_outputs_the_labels_or_the_setting_choose(self):
         model = canned_model({"features": np.zeros((1, 9)), "y": LOGITS})
