@@ -149,12 +149,22 @@ def load_settings(file_for: Callable[[list[str]], tuple[str, str]], n_inputs: in
         return cpu_seconds(daemon) - before
 
 
+def serve_ports(n_inputs: int) -> float:
+    names = [f"x{index}" for index in range(n_inputs)]
+    with start() as daemon:
+        daemon.load("m", wide_model(names))
+        before = cpu_seconds(daemon)
+        daemon.client.infer("m", dict.fromkeys(names, ROW["x"]), outputs=[{"name": f"y{name}"} for name in names])
+        return cpu_seconds(daemon) - before
+
+
 def cases() -> Iterator[tuple[str, int, Work]]:
     for name, shape in SHAPES.items():
         yield f"nodes: {name}", 2000, partial(load_and_run, shape)
     yield "ports: in config.pbtxt", 1000, partial(load_settings, listing_all)
     yield "ports: in inferd.json", 1000, partial(load_settings, padding_all)
     yield "ports: in an ensemble", 1000, partial(load_settings, mapping_all)
+    yield "ports: in a request", 500, serve_ports
     yield "models: by calls", 100, serve_models
     yield "models: by polling", 100, find_models
     yield "connections: HTTP", 300, partial(serve_connections, True)
