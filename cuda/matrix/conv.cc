@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include <algorithm>
+#include <new>
 
 #include "cuda/matrix/layer.h"
 #include "cuda/matrix/ops.h"
@@ -82,9 +83,14 @@ bool tune(const cuda_step *step, cuda_choice *choice, error *err)
     tuning_task task = {layer_of(step),  has(CONV_BIAS), has(CONV_RESIDUAL),
                         step->precision, step->device,   step->stream};
     const candidate *best = nullptr;
-    bool is_healthy = tune_layer(task, &best, err);
-    choice->plan = best;
-    return is_healthy;
+    try {
+        bool is_healthy = tune_layer(task, &best, err);
+        choice->plan = best;
+        return is_healthy;
+    } catch (const std::bad_alloc &) { /* which must not unwind into the daemon's C */
+        cuda_log("a layer is left untuned, for lack of the host's memory");
+        return true;
+    }
 }
 
 size_t workspace_bytes(const cuda_step *step)
