@@ -114,7 +114,8 @@ void served_talk(enum served_door door, const uint8_t *data, size_t size, struct
 
     /* The end of our side makes the daemon end its own, so no input runs into the next. */
     for (bool has_paused = false;;) {
-        if (!has_paused && ppoll(&peer, 1, &pause, NULL) == 0) {
+        if (!has_paused &&
+            ppoll(&peer, 1, &pause, NULL) <= 0) { /* libFuzzer's alarm interrupts it */
             has_paused = true;
             shutdown(peer.fd, SHUT_WR);
         }
