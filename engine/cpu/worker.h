@@ -15,6 +15,7 @@ struct lane {
     atomic_size_t next, end;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): helpers poll a line of its own */
 struct worker {
     struct parallel parallel;
     struct arena arena;

@@ -168,7 +168,7 @@ static bool is_masked_sum(const struct token_fact *facts, const struct node *nod
                           const struct token_fact *y)
 {
     const struct token_fact *x = token_input(facts, node, 0);
-    return ((const struct reduce_attrs *)node->attrs)->kind == REDUCE_SUM &&
+    return x && ((const struct reduce_attrs *)node->attrs)->kind == REDUCE_SUM &&
            contents_are_zero_if_masked(x) && is_fixed(token_input(facts, node, 1)) &&
            (token_axes(&x->type) ^ token_axes(&y->type)) ==
                AXIS_BIT(x->type.rank - x->contents.place);
