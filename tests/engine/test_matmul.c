@@ -1,3 +1,6 @@
+#include <pthread.h>
+
+#include "kernels/blas.h"
 #include "tests/engine/conv_case.h"
 
 static void check_product(const char *a, const char *b, const char *expected)
@@ -63,4 +66,37 @@ TEST(inner_sizes_must_agree)
     ASSERT_MENTIONS(
         test_refusal("input a: f32[N,3]; input b: f32[4,5]; y = MatMul(a, b); output y", NULL),
         "cannot multiply");
+}
+
+/* Squares a multiple of the identity, over and over. Returns NULL if a result is wrong. */
+static void *square_often(void *factor)
+{
+    enum { SIDE = 4, ROUNDS = 30000 };
+    float x[SIDE][SIDE] = {0}, y[SIDE][SIDE];
+    for (int i = 0; i < SIDE; i++)
+        x[i][i] = *(float *)factor;
+    struct matrix_product product = {DTYPE_F32, SIDE, SIDE, SIDE, x, x, y, SIDE, SIDE, SIDE, false};
+    for (int round = 0; round < ROUNDS; round++) {
+        multiply_blas(&product);
+        for (int i = 0; i < SIDE; i++)
+            if (y[i][i] != x[i][i] * x[i][i])
+                return NULL;
+    }
+    return factor;
+}
+
+/* "scripts/test-kernels neon" links OpenBLAS's serial build, which has no lock of its own. */
+TEST(threads_may_call_any_build_of_openblas_at_once)
+{
+    float factors[] = {2, 3, 4, 5};
+    pthread_t threads[COUNT_OF(factors)];
+    for (size_t i = 0; i < COUNT_OF(factors); i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, square_often, &factors[i]), 0);
+    size_t n_right = 0;
+    for (size_t i = 0; i < COUNT_OF(factors); i++) {
+        void *outcome;
+        pthread_join(threads[i], &outcome);
+        n_right += outcome != NULL;
+    }
+    ck_assert_uint_eq(n_right, COUNT_OF(factors));
 }
