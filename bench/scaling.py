@@ -111,7 +111,7 @@ def wide_model(names: list[str]) -> bytes:
     graph = Graph()
     for name in names:
         graph.output(graph.node("Neg", graph.input(name, np.float32, ["N", "T"]), outputs=f"y{name}"))
-    return graph.to_bytes()
+    return bytes(graph.to_bytes())
 
 
 def ports_text(side: str, names: list[str], rest: str = "") -> str:
